@@ -1,0 +1,1 @@
+"""Weakly-supervised contrastive learning in JAX."""

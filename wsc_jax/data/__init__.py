@@ -1,0 +1,1 @@
+"""Sources, label sheets, corruption, augmentation and the input pipeline."""

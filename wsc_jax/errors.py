@@ -1,0 +1,37 @@
+"""The errors that entry points print as one message, without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UserError(Exception):
+    """A mistake the user can fix. The message names the cause and the fix."""
+
+    exit_status = 2
+
+
+class TrainingError(Exception):
+    """A run that cannot go on, such as one whose loss is not finite or whose disk is full."""
+
+    exit_status = 1
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A sentence naming the choice closest to `word`, or nothing if none is close."""
+    close = difflib.get_close_matches(word, list(choices), n=1)
+    return f" Did you mean {close[0]!r}?" if close else ""
+
+
+def check_choice(key: str, value: str, choices: Iterable[str]) -> None:
+    choices = list(choices)
+    if value not in choices:
+        raise UserError(
+            f"{key} is {value!r}, but must be one of: {', '.join(choices)}."
+            + suggestion(value, choices)
+        )
+
+
+def check_range(key: str, value: float, low: float, high: float = float("inf")) -> None:
+    if not low <= value <= high or value == float("inf"):
+        allowed = f"at least {low}" if high == float("inf") else f"in [{low}, {high}]"
+        raise UserError(f"{key} is {value}, but must be {allowed}.")
