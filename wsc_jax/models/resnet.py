@@ -1,0 +1,67 @@
+"""ResNet-18/34/50 (He et al., 2016), with timm's layer names and padding."""
+
+from functools import partial
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from wsc_jax.models.layers import BatchNorm, Conv
+
+BLOCKS_PER_STAGE = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3)}
+
+
+class ResidualBlock(nn.Module):
+    """Two 3x3 convolutions, or a bottleneck of 1x1, 3x3 and 1x1 that is four times as wide."""
+
+    width: int
+    stride: int
+    bottleneck: bool
+    bn_momentum: float
+    dtype: Any
+
+    @nn.compact
+    def __call__(self, x: jax.Array, train: bool) -> jax.Array:
+        conv = partial(Conv, dtype=self.dtype)
+        norm = partial(BatchNorm, self.bn_momentum)
+        if self.bottleneck:
+            layers = [(self.width, 1, 1), (self.width, 3, self.stride), (4 * self.width, 1, 1)]
+        else:
+            layers = [(self.width, 3, self.stride), (self.width, 3, 1)]
+        y = x
+        for number, (features, size, stride) in enumerate(layers, start=1):
+            y = conv(features, size, stride, name=f"conv{number}")(y)
+            y = norm(slope=float(number == len(layers)), name=f"bn{number}")(y, train)
+        if self.stride != 1 or x.shape[-1] != y.shape[-1]:
+            x = conv(y.shape[-1], 1, self.stride, name="shortcut")(x)
+            x = norm(slope=1.0, name="shortcut_bn")(x, train)
+        return nn.relu(x + y)
+
+
+class ResNet(nn.Module):
+    """With `small_images` the stem is one 3x3 convolution, which keeps the resolution."""
+
+    depth: int
+    small_images: bool
+    bn_momentum: float = 0.9
+    dtype: Any = jnp.float32
+
+    @nn.compact
+    def __call__(self, x: jax.Array, train: bool) -> jax.Array:
+        size, stride = (3, 1) if self.small_images else (7, 2)
+        x = Conv(64, size, stride, dtype=self.dtype, name="conv1")(x)
+        x = BatchNorm(self.bn_momentum, name="bn1")(x, train)
+        if not self.small_images:
+            x = nn.max_pool(x, (3, 3), strides=(2, 2), padding=((1, 1), (1, 1)))
+        for stage, blocks in enumerate(BLOCKS_PER_STAGE[self.depth]):
+            for block in range(blocks):
+                x = ResidualBlock(
+                    width=64 * 2**stage,
+                    stride=2 if stage > 0 and block == 0 else 1,
+                    bottleneck=self.depth == 50,
+                    bn_momentum=self.bn_momentum,
+                    dtype=self.dtype,
+                    name=f"layer{stage + 1}_{block}",
+                )(x, train)
+        return x.mean(axis=(1, 2))
