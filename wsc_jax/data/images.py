@@ -1,0 +1,184 @@
+"""Finding, checking and decoding the image files in a folder."""
+
+import collections
+import contextlib
+import dataclasses
+import hashlib
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from wsc_jax.errors import UserError
+
+MAX_PIXELS = 150_000_000
+# HEIC is listed, though Pillow cannot read it, so that such files are named and not overlooked.
+IMAGE_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}
+    | {".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".heic", ".heif"}
+)
+# Pillow goes by content, and would hand PostScript named x.png to Ghostscript.
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF")
+_FILES_IN_FLIGHT = 256
+
+# Pillow warns well below MAX_PIXELS, which is checked here before anything is decoded.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+class UnreadableImage(UserError):
+    def __init__(self, path: Path | str, reason: str) -> None:
+        super().__init__(f"Cannot read the image {path}: {reason}. Replace or remove it.")
+        self.reason = reason
+
+
+def load_image(path: Path | str, size: int) -> np.ndarray:
+    """The upright centre square of an image, as `uint8[size, size, 3]`."""
+    with _naming_failures(path):
+        image = _decode(path, size)
+    width, height = image.size
+    scale = min(width, height) / size
+    left, top = (int((side / scale - size) / 2 + 1e-6) * scale for side in image.size)
+    box = (left, top, min(left + size * scale, width), min(top + size * scale, height))
+    return np.array(image.resize((size, size), Image.Resampling.BICUBIC, box))
+
+
+@dataclasses.dataclass(frozen=True)
+class ImageFiles:
+    """Image files as `Rows`: each is decoded when it is asked for, from any thread."""
+
+    paths: Sequence[Path | str]
+    size: int
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.paths), self.size, self.size, 3)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(np.uint8)
+
+    def __getitem__(self, index: np.ndarray, /) -> np.ndarray:
+        index = np.asarray(index)
+        images = np.empty((*index.shape, *self.shape[1:]), np.uint8)
+        for position, row in np.ndenumerate(index):
+            images[position] = load_image(self.paths[row], self.size)
+        return images
+
+
+def list_images(folder: Path | str) -> list[str]:
+    """Sorted POSIX paths, relative to `folder`, of the images in it and in its subfolders."""
+    root = Path(folder)
+    if not root.is_dir():
+        problem = "is a file" if root.exists() else "does not exist"
+        raise UserError(f"{root} {problem}. Give the folder that holds the images.")
+    found = []
+    visited = set(root.resolve().parents)
+    pending = collections.deque([(root, "")])
+    while pending:
+        directory, prefix = pending.popleft()
+        if directory.resolve() in visited:
+            continue
+        visited.add(directory.resolve())
+        for entry in _visible_entries(directory):
+            if os.path.isdir(entry):
+                # Links wait, so that a folder reached both ways is listed under its real name.
+                enqueue = pending.append if entry.is_symlink() else pending.appendleft
+                enqueue((Path(entry), f"{prefix}{entry.name}/"))
+            elif os.path.splitext(entry.name)[1].lower() in IMAGE_SUFFIXES:
+                found.append(prefix + entry.name)
+    return sorted(found)
+
+
+class ImageScan(NamedTuple):
+    """The SHA-256 of each file that decodes, and what is wrong with each that does not."""
+
+    digests: dict[str, str]
+    unreadable: dict[str, str]
+
+    def duplicates(self) -> list[tuple[str, ...]]:
+        """Groups of byte-identical files."""
+        groups = collections.defaultdict(list)
+        for file, digest in self.digests.items():
+            groups[digest].append(file)
+        return [tuple(group) for group in groups.values() if len(group) > 1]
+
+
+def scan_images(folder: Path | str, files: Sequence[str]) -> ImageScan:
+    """Decodes and hashes every file once, in threads, and keeps no pixels."""
+
+    def inspect(file: str) -> tuple[str, str]:
+        path = Path(folder, file)
+        try:
+            with _naming_failures(path):
+                _decode(path, size=1)
+                with path.open("rb") as stream:
+                    return hashlib.file_digest(stream, "sha256").hexdigest(), ""
+        except UnreadableImage as error:
+            return "", error.reason
+
+    scan = ImageScan({}, {})
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+        for start in range(0, len(files), _FILES_IN_FLIGHT):
+            chunk = files[start : start + _FILES_IN_FLIGHT]
+            for file, (digest, reason) in zip(chunk, pool.map(inspect, chunk), strict=True):
+                if digest:
+                    scan.digests[file] = digest
+                else:
+                    scan.unreadable[file] = reason
+    return scan
+
+
+def _visible_entries(directory: Path) -> list[os.DirEntry[str]]:
+    try:
+        entries = sorted(os.scandir(directory), key=lambda entry: entry.name)
+    except OSError as error:
+        raise UserError(
+            f"Cannot list {directory}: {error.strerror}. Make it readable or move it away."
+        ) from error
+    return [entry for entry in entries if entry.name[0] != "." and entry.name != "__MACOSX"]
+
+
+@contextlib.contextmanager
+def _naming_failures(path: Path | str) -> Iterator[None]:
+    try:
+        yield
+    except UnreadableImage:
+        raise
+    except Image.DecompressionBombError as error:
+        raise UnreadableImage(path, f"over the limit of {MAX_PIXELS:,} pixels") from error
+    except UnidentifiedImageError as error:
+        raise UnreadableImage(path, "damaged, or not in a supported format") from error
+    except Exception as error:  # Pillow's decoders raise many types on damaged input.
+        reason = getattr(error, "strerror", None) or f"truncated or damaged ({error})"
+        raise UnreadableImage(path, reason) from error
+
+
+def _decode(path: Path | str, size: int) -> Image.Image:
+    """The upright RGB image. A JPEG may come out smaller, but no side goes below `size`."""
+    if os.stat(path).st_size == 0:
+        raise UnreadableImage(path, "empty file")
+    with Image.open(path, formats=_FORMATS) as image:
+        if image.width * image.height > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        image.draft(None, (size, size))
+        image.load()
+        ImageOps.exif_transpose(image, in_place=True)
+        return _to_rgb(image)
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith(("I", "F")):
+        # Pillow's own conversion clips at 255, which turns a 16-bit image white.
+        values = np.nan_to_num(np.asarray(image, np.float32))
+        white = 65535
+        if image.mode == "F":
+            white = next((top for top in (1, 255) if values.max() <= top), white)
+        image = Image.fromarray(np.rint(values * (255 / white)).clip(0, 255).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")

@@ -1,0 +1,1 @@
+"""Label sheets as people save them: CSV, TSV and xlsx."""
