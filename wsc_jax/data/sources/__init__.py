@@ -1,0 +1,97 @@
+"""Data sets by name. docs/data.md describes each."""
+
+import dataclasses
+import os
+
+import numpy as np
+from etils import epath
+
+from wsc_jax.data.dataset import Dataset, Split
+from wsc_jax.data.sources import cifar_n, digits, idx, mat, npz, tfds
+from wsc_jax.data.sources.spec import DataSpec, rows_to_use
+from wsc_jax.errors import UserError
+
+__all__ = ["DataSpec", "load_dataset", "published_shape"]
+
+# Training rows, image shape and classes. Image files have no shape until data.image_size.
+_PUBLISHED = {
+    "digits": (1438, (8, 8, 1), 10),
+    "fashion_mnist": (60_000, (28, 28, 1), 10),
+    "cifar10": (50_000, (32, 32, 3), 10),
+    "cifar10n": (50_000, (32, 32, 3), 10),
+    "cifar100": (50_000, (32, 32, 3), 100),
+    "cifar100n": (50_000, (32, 32, 3), 100),
+    "cub200": (5994, None, 200),
+    "cars196": (8144, None, 196),
+    "dogs120": (12_000, None, 120),
+    "fgvc100": (6667, None, 100),
+    "clothing1m": (1_000_000, None, 14),
+    "voc2007": (5011, None, 20),
+}
+
+
+def published_shape(spec: DataSpec) -> tuple[int, tuple[int, ...], int] | None:
+    """A benchmark's training rows, input shape and number of classes, without touching its data.
+
+    The rows follow `train_size`, and include those that `validation_size` would hold out.
+    """
+    if spec.name not in _PUBLISHED:
+        return None
+    count, shape, num_classes = _PUBLISHED[spec.name]
+    shape = shape or (spec.image_size, spec.image_size, 3)
+    return rows_to_use(count, spec.train_size), shape, num_classes
+
+
+def load_dataset(spec: DataSpec, seed: int) -> Dataset:
+    """The data set in its original order. `seed` draws the split of one that has none."""
+    spec = dataclasses.replace(spec, dir=os.path.expanduser(spec.dir))
+    if spec.dir and not epath.Path(spec.dir).exists():
+        raise UserError(f"data.dir is {spec.dir}, which does not exist. {_what_dir_is(spec.name)}")
+    if spec.label_file:
+        label_file = epath.Path(os.path.expanduser(spec.label_file))
+    elif spec.name in cifar_n.LABEL_FILES:
+        label_file = cifar_n.default_label_file(spec.name, spec.dir)
+    else:
+        return _load_examples(spec, seed)
+    labels = cifar_n.read_human_labels(label_file)  # First, to fail before any download.
+    return cifar_n.join_human_labels(_load_examples(spec, seed), labels, label_file)
+
+
+def _what_dir_is(name: str) -> str:
+    if name.startswith("cifar"):
+        return "Set it to your TFDS folder, or create the folder to have the data downloaded there."
+    if name == "digits":
+        return "The digits come with scikit-learn, so leave it empty."
+    if name in ("npz", "mat"):
+        return f"Set it to the .{name} file."
+    return "Set it to the folder with the four IDX files."
+
+
+def _load_examples(spec: DataSpec, seed: int) -> Dataset:
+    if spec.name.startswith("cifar"):
+        dataset = tfds.load_cifar(spec.name.removesuffix("n"), spec)
+    elif spec.name == "mat":
+        dataset = mat.load_mat(spec, seed)
+    else:
+        loaders = {
+            "digits": digits.load_digits,
+            "fashion_mnist": idx.load_fashion_mnist,
+            "idx": idx.load_idx,
+            "npz": npz.load_npz,
+        }
+        dataset = loaders[spec.name](spec)
+    train = _first_rows(dataset.train, spec.train_size)
+    test = None if dataset.test is None else _first_rows(dataset.test, spec.test_size)
+    if len(dataset.class_names) < 2:
+        raise UserError(f"{spec.dir} has fewer than two classes. Check its labels.")
+    if test is not None and test.inputs.shape[1:] != train.inputs.shape[1:]:
+        raise UserError(
+            f"In {spec.dir}, training examples have shape {train.inputs.shape[1:]} and test "
+            f"examples {test.inputs.shape[1:]}. Make them the same."
+        )
+    given = {name: labels.take(np.arange(len(train))) for name, labels in dataset.given.items()}
+    return dataclasses.replace(dataset, train=train, test=test, given=given)
+
+
+def _first_rows(split: Split, size: int) -> Split:
+    return split.take(np.arange(size)) if 0 < size < len(split) else split

@@ -1,0 +1,41 @@
+"""Which data set to load, and how much of it."""
+
+import dataclasses
+
+from wsc_jax.errors import check_choice, check_range
+
+NAMES = (
+    *("digits", "fashion_mnist", "idx", "npz", "mat"),
+    *("cifar10", "cifar100", "cifar10n", "cifar100n"),
+    *("cub200", "cars196", "dogs120", "fgvc100", "clothing1m", "voc2007"),
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class DataSpec:
+    """The config section `data`."""
+
+    name: str = "digits"  # one of NAMES
+    dir: str = ""  # the TFDS folder, or the data set's own folder or file; "" is its default
+    train_size: int = 0  # use only this many of the first training rows; 0 is all
+    test_size: int = 0  # the same for the test rows
+    image_size: int = 256  # side at which image files are loaded
+    validation_size: int = 0  # training rows held out, with their weak labels
+    label_file: str = ""  # CIFAR-N's .pt file
+
+    def __post_init__(self) -> None:
+        check_choice("data.name", self.name, NAMES)
+        check_range("data.train_size", self.train_size, 0)
+        check_range("data.test_size", self.test_size, 0)
+        check_range("data.image_size", self.image_size, 1)
+        check_range("data.validation_size", self.validation_size, 0)
+
+
+def rows_to_use(available: int, size: int) -> int:
+    """How many rows a `train_size` or `test_size` leaves."""
+    return min(size or available, available)
+
+
+def numbered_classes(count: int) -> tuple[str, ...]:
+    """Names for classes that have none. Bare numbers would pass them off as the digits."""
+    return tuple(f"class_{number}" for number in range(count))

@@ -1,0 +1,115 @@
+"""CIFAR through TensorFlow Datasets' builders, and Fashion-MNIST through its downloader."""
+
+import contextlib
+import logging
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wsc_jax.data.dataset import Dataset, Split
+from wsc_jax.data.sources.spec import DataSpec, rows_to_use
+from wsc_jax.data.spool import Spool
+from wsc_jax.data.tensorflow import import_tensorflow
+from wsc_jax.errors import UserError
+
+_BUILDERS = {"cifar10": "Cifar10", "cifar100": "Cifar100", "fashion_mnist": "FashionMNIST"}
+_ANSWER_SECONDS = 10
+
+logger = logging.getLogger(__name__)
+
+
+def import_tfds() -> Any:
+    """TFDS, kept from asking Google Cloud Storage for metadata, which stalls when offline."""
+    import_tensorflow()
+    import tensorflow_datasets as tfds
+    from tensorflow_datasets.core.utils import gcs_utils
+
+    gcs_utils._is_gcs_disabled = True
+    return tfds
+
+
+def make_builder(name: str, folder: str) -> Any:
+    # By class, because a look-up by name may consult the online index of community data sets.
+    return getattr(import_tfds().image_classification, _BUILDERS[name])(data_dir=folder or None)
+
+
+def load_cifar(name: str, spec: DataSpec) -> Dataset:
+    """`name` is "cifar10" or "cifar100"."""
+    tf = import_tensorflow()
+    try:
+        builder = make_builder(name, spec.dir)
+        if not builder.is_prepared():
+            fix = f"set data.dir to a folder in which TFDS has prepared {name}"
+            with _downloading(name, builder._cifar_info.url, builder.data_dir_root, fix):
+                builder.download_and_prepare()
+        names = tuple(builder.info.features["label"].names)
+        # A class absent from a partly filled folder is left in a superclass of its own.
+        superclass = len(names) + np.arange(len(names)) if name == "cifar100" else None
+        train = _read_split(builder, "train", spec.train_size, superclass)
+        test = _read_split(builder, "test", spec.test_size, superclass)
+    except (tf.errors.OpError, OSError, ValueError, KeyError) as error:
+        raise UserError(
+            f"Cannot read {name} in {spec.dir or 'the default TFDS folder'}: {_first_line(error)}. "
+            f"Remove its {name} subfolder to prepare it again, or set data.dir to another."
+        ) from error
+    return Dataset(train, test, names, superclass=superclass)
+
+
+def download_fashion_mnist(files: Sequence[str]) -> list[Path]:
+    """The IDX files themselves: TFDS's records of them are shuffled, and have no id."""
+    builder = make_builder("fashion_mnist", "")
+    folder = Path(builder.data_dir_root) / "downloads" / "fashion_mnist"
+    if missing := [name for name in files if not (folder / name).is_file()]:
+        fix = "set data.dir to a folder with its four IDX files"
+        with _downloading("fashion_mnist", builder.URL + missing[0], folder, fix):
+            manager = import_tfds().download.DownloadManager(
+                download_dir=folder, url_infos=builder.url_infos
+            )
+            for name in missing:
+                Path(manager.download(builder.URL + name)).replace(folder / name)
+    return [folder / name for name in files]
+
+
+@contextlib.contextmanager
+def _downloading(name: str, url: str, folder: object, fix: str) -> Iterator[None]:
+    import requests
+
+    try:
+        # TFDS waits on a silent host without limit, and retries a dead one.
+        with requests.get(url, stream=True, timeout=_ANSWER_SECONDS) as response:
+            response.raise_for_status()
+        logger.warning("Downloading %s to %s.", name, folder)
+        yield
+    except Exception as error:  # TFDS reports a failed download with many types.
+        reason = "no answer" if isinstance(error, requests.ConnectionError) else _first_line(error)
+        raise UserError(
+            f"Could not download {name} from {url} to {folder} ({reason}). "
+            f"Check the connection, or {fix}."
+        ) from error
+
+
+def _first_line(error: Exception) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0][:300]
+
+
+def _read_split(builder: Any, split: str, size: int, superclass: np.ndarray | None) -> Split:
+    """Undoes TFDS's hashed order by each record's id, and fills `superclass` in passing."""
+    tf, tfds = import_tensorflow(), import_tfds()
+    count = rows_to_use(builder.info.splits[split].num_examples, size)
+    images = Spool((count, *builder.info.features["image"].shape), np.uint8)
+    targets = np.full(count, -1, np.int32)
+    records = builder.as_dataset(split, read_config=tfds.ReadConfig(try_autocache=False))
+    options = tf.data.Options()
+    options.autotune.ram_budget = 1 << 25
+    for batch in records.batch(512).with_options(options).as_numpy_iterator():
+        rows = np.array([int(name.rpartition(b"_")[2]) for name in batch["id"]])
+        wanted = rows < count
+        images.write(rows[wanted], batch["image"][wanted])
+        targets[rows[wanted]] = batch["label"][wanted]
+        if superclass is not None:
+            superclass[batch["label"]] = batch["coarse_label"]
+    if (targets < 0).any():
+        raise ValueError(f"{split} row {targets.argmin()} is missing")
+    return Split(images, targets)
