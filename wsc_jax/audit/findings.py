@@ -57,6 +57,11 @@ class Findings:
         return ~self.labels.candidates[np.arange(len(self.files)), self.suggested]
 
     @functools.cached_property
+    def flagged(self) -> np.ndarray:
+        """Whether a row's label is disputed, or more likely wrong than right."""
+        return self.disputed | (self.score >= 0.5)
+
+    @functools.cached_property
     def ranking(self) -> np.ndarray:
         """Every row, most suspect first. Among equals, the least confident comes first."""
         return np.lexsort((self.confidence, -self.score))
@@ -93,7 +98,7 @@ class Findings:
         if self.disputed[row]:
             which = "none of the given classes fits" if self.ambiguous[row] else "label disputed"
             return f"{which}; looks like {best}"
-        if self.score[row] >= 0.5:
+        if self.flagged[row]:
             return f"label doubtful, but no other class fits better than {best}"
         if self.ambiguous[row]:
             return f"several classes given; most likely {best}"
