@@ -27,16 +27,16 @@ def grid(confusion: np.ndarray, names: Sequence[str]) -> dict[str, list[Cell]]:
     errors = _off_diagonal(confusion)
     worst = np.maximum(errors.max(axis=0), errors.max(axis=1))
     shown = np.sort(np.argsort(-worst, kind="stable")[:MAX_GRID_CLASSES])
+    largest_error = max(worst.max(), 1.0)
     totals = np.maximum(confusion.sum(axis=1), 1e-9)
 
     def cell(given: int, true: int) -> Cell:
         count = confusion[given, true]
         share = count / totals[given]
         # Errors have a scale of their own, or the diagonal would wash them out.
-        shade = share if given == true else count / max(largest_error, 1.0)
-        return Cell(names[true], round(count), share, round(shade, 2))
+        shade = share if given == true else count / largest_error
+        return Cell(names[true], round(float(count)), share, round(shade, 2))
 
-    largest_error = worst.max()
     return {names[given]: [cell(given, true) for true in shown] for given in shown}
 
 

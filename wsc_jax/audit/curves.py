@@ -38,7 +38,8 @@ def curves(history: Sequence[Mapping[str, Any]]) -> list[Curve]:
 def _curve(title: str, series: np.ndarray, is_agreement: bool) -> Curve:
     scale, unit = (100, "%") if is_agreement else (1, "")
     last = f"{series[-1, 1] * scale:.3g}{unit}"
-    chunks = np.array_split(series, min(len(series), MAX_POINTS))
+    width = math.ceil(len(series) / MAX_POINTS)
+    chunks = np.split(series, range(width, len(series), width))
     epochs, values = np.array([chunk.mean(axis=0) for chunk in chunks]).T
     xs, x_ticks = _axis(epochs, LEFT, RIGHT, "")
     ys, y_ticks = _axis(values * scale, BOTTOM, TOP, unit)

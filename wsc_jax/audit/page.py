@@ -58,6 +58,7 @@ def _card(findings: Findings, row: int) -> dict[str, Any]:
         "thumbnail": thumbnail(findings.root / findings.files[row]),
         "given": given,
         "single_given": findings.labels.candidates[row].argmax() if len(given) == 1 else "",
+        "flagged": findings.flagged[row],
         "wrong": percent(findings.score[row]),
         "suggested": findings.suggested[row],
         "suggestion": findings.class_names[findings.suggested[row]],

@@ -141,12 +141,9 @@ function pickClass(card) {
   });
 }
 
-function firstCardInView() {
-  const top = document.querySelector(".bar").offsetHeight;
-  return cards.find((card) => {
-    const box = card.getBoundingClientRect();
-    return !card.hidden && box.top >= top && box.top < innerHeight;
-  });
+function inView(card) {
+  const picture = card.querySelector(".picture").getBoundingClientRect();
+  return picture.bottom > document.querySelector(".bar").offsetHeight && picture.top < innerHeight;
 }
 
 // The number of steps to the card above or below, which may be in another section.
@@ -163,12 +160,13 @@ function stepsToNextRow(card, direction) {
 function onKey(event) {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
   const key = event.key.toLowerCase();
-  const card = document.activeElement.closest(".card");
+  const focused = document.activeElement.closest(".card");
+  const card = focused && inView(focused) ? focused : null;
   const across = { arrowleft: -1, arrowright: 1 }[key];
   const down = { arrowup: -1, arrowdown: 1 }[key];
   if (key === "u") undo();
-  // Without a current card, the first key only selects one: nothing is decided unseen.
-  else if (!card && (across || ACTION_KEYS[key])) firstCardInView()?.focus();
+  // Without a current card in view, the first key only selects one: nothing is decided unseen.
+  else if (!card && (across || ACTION_KEYS[key])) cards.find(inView)?.focus();
   else if (card && ACTION_KEYS[key]) act(card, ACTION_KEYS[key], true);
   else if (card && (across || down)) move(card, across ?? stepsToNextRow(card, down));
   else return;
