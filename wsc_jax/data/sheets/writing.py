@@ -10,15 +10,13 @@ from collections.abc import Iterable, Sequence
 
 from etils import epath
 
+from wsc_jax.data.sheets.names import tidy
 from wsc_jax.errors import UserError
 
 # Text that already looks guarded is guarded again, or reading would take its apostrophe.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
-# All that the reader may split, unwrap, tidy or take for a number.
-_NOT_PLAIN = re.compile(
-    r"""[|,;/] | \bor\b | ^[\[{('"] | ^array\( | ^set\( | ^\s | \s$ | \s\s | ^[-+]?\d+\.0*$""",
-    re.IGNORECASE | re.VERBOSE,
-)
+# All that the reader may split, unwrap as a list or take for a spreadsheet's error.
+_SYNTAX = re.compile(r"""[|,;/]|\sor\s|^[\[{('"#]|^(array|frozenset|set|list)\(""", re.IGNORECASE)
 
 
 def as_text(cell: str) -> str:
@@ -34,7 +32,7 @@ def from_text(cell: str) -> str:
 def format_classes(names: Iterable[str]) -> str:
     """The cell for a set of classes: `cat|dog`, or a JSON list if a name could be misread."""
     names = list(names)
-    if any(_NOT_PLAIN.search(name) or not name.isprintable() for name in names):
+    if any(_SYNTAX.search(name) or name != tidy(name) or not name.isprintable() for name in names):
         return json.dumps(names, ensure_ascii=False)
     return "|".join(names)
 

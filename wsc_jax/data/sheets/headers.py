@@ -1,0 +1,65 @@
+"""What the name of a column says about it."""
+
+import enum
+import re
+import unicodedata
+
+
+class Role(enum.Enum):
+    LABEL = enum.auto()  # label, label_2, class name
+    LABEL_CODE = enum.auto()  # class_id: the label only if no column spells it out
+    OTHER_LABEL = enum.auto()  # true_label, predicted: classes, but not an annotator's
+    ANSWER = enum.auto()  # annotator_2: what that person said
+    PERSON = enum.auto()  # annotator: who said it
+    FILE = enum.auto()
+    METADATA = enum.auto()
+    UNKNOWN = enum.auto()
+
+
+def _vocabulary(words: str) -> frozenset[str]:
+    return frozenset(word + ending for word in words.split() for ending in ("", "s"))
+
+
+_LABEL = _vocabulary(
+    "label lbl class classes classname classification category categories target candidate answer"
+    " annotation species breed diagnosis klasse kategorie classe categorie etiquette etiqueta clase"
+    " categoria etichetta класс метка 标签 类别 ラベル"
+)
+_PERSON = _vocabulary("annotator rater labeler labeller worker reviewer coder judge expert user")
+_FILE = _vocabulary(
+    "file filename filepath fname path image imagename img photo picture pic datei dateiname bild"
+    " fichier archivo imagen foto файл 文件 文件名 ファイル"
+)
+_CODE = _vocabulary("id idx index no nr num number code")
+_NOT_AN_ANNOTATOR = _vocabulary(
+    "true truth gt gold clean correct corrected final original old new previous predicted pred"
+    " prediction suggested given model super parent coarse fine"
+)
+_METADATA = _vocabulary(
+    "note comment remark reason description date time timestamp created updated at by duration"
+    " second confidence conf certainty score probability prob weight agreement count source url"
+    " split fold subset batch width height size status checked verified email row uuid hash"
+    " kommentar bemerkung notiz notizen datum commentaire comentario nota fecha"
+)
+
+
+def words(header: str) -> list[str]:
+    """`ClassName_2` as class, name, 2."""
+    plain = unicodedata.normalize("NFKD", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header))
+    plain = unicodedata.normalize("NFC", re.sub(r"[\u0300-\u0302\u0308]", "", plain))
+    return re.findall(r"\d+|[^\W\d_]+", plain.casefold())
+
+
+def role_of(header: str) -> Role:
+    found = set(words(header))
+    if found & _METADATA or header == "#":
+        return Role.METADATA
+    if found & _NOT_AN_ANNOTATOR:
+        return Role.OTHER_LABEL
+    if found & _LABEL:
+        return Role.LABEL_CODE if found & _CODE else Role.LABEL
+    if found & _PERSON:
+        return Role.ANSWER if found - _PERSON and not found & (_CODE | {"name"}) else Role.PERSON
+    if found & _FILE:
+        return Role.FILE
+    return Role.METADATA if found & _CODE else Role.UNKNOWN

@@ -1,0 +1,144 @@
+"""Where the table starts, and which of its columns names the images."""
+
+import collections
+import dataclasses
+
+from wsc_jax.data.sheets.files import FileIndex, has_image_suffix
+from wsc_jax.data.sheets.headers import Role, role_of, words
+from wsc_jax.data.sheets.names import class_key
+from wsc_jax.data.sheets.options import SheetOptions
+from wsc_jax.data.sheets.table import Row, sample
+from wsc_jax.errors import UserError, suggestion
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    header: list[str]  # empty if the sheet has none
+    rows: list[Row]  # those below the header
+    file_column: int
+
+    def name(self, column: int) -> str:
+        name = self.header[column] if column < len(self.header) else ""
+        return "" if name.startswith("Unnamed: ") else name  # pandas' word for no name
+
+    def describe(self, columns: list[int]) -> str:
+        """The columns as a flag would name them."""
+        return ", ".join(repr(self.name(at)) if self.name(at) else str(at + 1) for at in columns)
+
+    def find_columns(self, flag: str, wanted: str) -> list[int]:
+        """The columns headed `wanted`, or else the one at that position."""
+        named = [at for at, name in enumerate(self.header) if class_key(name) == class_key(wanted)]
+        if named:
+            return named
+        width = max(len(self.header), *(len(row.cells) for row in self.rows))
+        if wanted.isdecimal() and 1 <= int(wanted) <= width:
+            return [int(wanted) - 1]
+        raise UserError(
+            f"{flag} is {wanted!r}, but the columns are {self.describe(list(range(width)))}."
+            + suggestion(wanted, self.header)
+        )
+
+
+def find_layout(rows: list[Row], options: SheetOptions, index: FileIndex) -> Layout:
+    images = _images_by_column(sample(rows), index) or _images_by_column(rows, index)
+    if not images:
+        cells = (cell for row in rows for cell in row.cells if has_image_suffix(cell))
+        example = next(cells, None) or " ".join(rows[-1].cells)[:80]
+        raise UserError(
+            f"no row names an image in the folder. The sheet has {example!r}; the folder has "
+            f"{index.files[0]!r}. Check that the two belong together, and that the sheet has "
+            "file names in one column and labels in another."
+        )
+    # An index or a numeric class also fits images named 1.png, 2.png: extensions come first.
+    spelled_out = [at for at in images if any(has_image_suffix(r.cell(at)) for r in sample(rows))]
+    columns = sorted(spelled_out or images, key=lambda at: -len(set(images[at].values())))
+    layout = _below_header(rows, columns[0], options, index)
+    if options.file_column:
+        column = layout.find_columns("--file-column", options.file_column)[0]
+        if column not in images:
+            raise UserError(
+                f"--file-column is {options.file_column!r}, but that column names no image in "
+                f"the folder. Try {layout.describe(columns[:1])}."
+            )
+    else:
+        column = _choose_file_column(layout, columns, images)
+    return _below_header(rows, column, options, index)
+
+
+def _images_by_column(rows: list[Row], index: FileIndex) -> dict[int, dict[int, str]]:
+    """For each column that names images, the image in each such row; '' if it fits several."""
+    images: dict[int, dict[int, str]] = collections.defaultdict(dict)
+    for row in rows:
+        for column, cell in enumerate(row.cells):
+            if matches := index.find(cell):
+                images[column][row.number] = matches[0].file if len(matches) == 1 else ""
+    return dict(images)
+
+
+def _choose_file_column(
+    layout: Layout, columns: list[int], images: dict[int, dict[int, str]]
+) -> int:
+    named = [at for at in columns if _heads_files(layout.name(at))]
+    unlike_labels = [at for at in columns if role_of(layout.name(at)) is not Role.LABEL]
+    headed = [at for at in unlike_labels if layout.name(at) not in ("", "index", "#")]
+    best, *others = named or headed or unlike_labels or columns
+    for other in others:
+        # A column of few values, such as numeric classes, or a sparse one, is no rival.
+        if 2 * len(set(images[other].values())) <= len(set(images[best].values())):
+            continue
+        for number, file in images[other].items():
+            if file and images[best].get(number, file) not in (file, ""):
+                raise UserError(
+                    f"row {number}: the columns {layout.describe([best, other])} name different "
+                    "images. Choose one with --file-column."
+                )
+    return best
+
+
+def _heads_files(header: str) -> bool:
+    return role_of(header) is Role.FILE and not has_image_suffix(header)
+
+
+def _below_header(rows: list[Row], column: int, options: SheetOptions, index: FileIndex) -> Layout:
+    def is_data(row: Row) -> bool:
+        cell = row.cell(column)
+        if has_image_suffix(cell):
+            return True
+        # A header can fit an image too: image.png, or 0.png under pandas' default 0, 1, 2.
+        names = [name for name in row.cells if name]
+        numbered = names == list(map(str, range(len(names)))) and len(names) > 1
+        if numbered and has_image_suffix(rows[-1].cell(column)):
+            return False
+        return bool(index.find(cell)) and not (_heads_files(cell) and len(words(cell)) == 1)
+
+    start = next((at for at, row in enumerate(rows) if is_data(row)), 0)
+    asked = {class_key(name) for name in (options.file_column, *options.label_columns)}
+    below = {(at, cell) for row in sample(rows[start:]) for at, cell in enumerate(row.cells)}
+
+    def likeness(at: int) -> tuple[int, ...]:
+        names = [name for name in rows[at].cells if name]
+        return (
+            sum(class_key(name) in asked and not name.isdecimal() for name in names),
+            sum(role_of(name) is not Role.UNKNOWN and len(words(name)) <= 2 for name in names),
+            len(names),
+            at,
+        )
+
+    def may_be_header(row: Row) -> bool:
+        """Not a title, and not the row of a missing image, whose label recurs below."""
+        filled = [(at, cell) for at, cell in enumerate(row.cells) if cell]
+        if any(cell for _, cell in filled if role_of(cell) is Role.LABEL) and len(filled) > 1:
+            return True
+        if len(filled) == 1:
+            return filled[0][0] != 0 and filled[0] not in below
+        return not below.intersection(filled) or len(filled) > 2
+
+    candidates = [at for at in range(start) if may_be_header(rows[at])]
+    if not candidates:
+        return Layout(
+            [], [row for row in rows[:start] if len(row.cells) > 1] + rows[start:], column
+        )
+    at = max(candidates, key=likeness)
+    header = rows[at].cells
+    # Sheets that were pasted together repeat their header.
+    return Layout(header, [row for row in rows[at + 1 :] if row.cells != header], column)
