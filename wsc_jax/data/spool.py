@@ -114,6 +114,6 @@ def npy_rows(path: str | os.PathLike[str]) -> FileRows:
             raise ValueError("it must hold rows of numbers in C order")
         if Path(path).stat().st_size < offset + math.prod(shape) * dtype.itemsize:
             raise ValueError("it is cut short")
-        return FileRows(open(path, "rb", buffering=0), shape, dtype, offset)  # noqa: SIM115
+        return FileRows(open(path, "rb", buffering=0), shape, dtype, offset)
     except (OSError, ValueError) as error:
         raise UserError(f"Cannot read {path}: {error}. Write it again with numpy.save.") from error

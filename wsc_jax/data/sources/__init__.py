@@ -7,7 +7,7 @@ import numpy as np
 from etils import epath
 
 from wsc_jax.data.dataset import Dataset, Split
-from wsc_jax.data.sources import cifar_n, digits, idx, mat, npz, tfds
+from wsc_jax.data.sources import cifar_n, digits, folders, idx, mat, npz, tfds
 from wsc_jax.data.sources.spec import DataSpec, rows_to_use
 from wsc_jax.errors import UserError
 
@@ -46,18 +46,21 @@ def load_dataset(spec: DataSpec, seed: int) -> Dataset:
     """The data set in its original order. `seed` draws the split of one that has none."""
     spec = dataclasses.replace(spec, dir=os.path.expanduser(spec.dir))
     if spec.dir and not epath.Path(spec.dir).exists():
-        raise UserError(f"data.dir is {spec.dir}, which does not exist. {_what_dir_is(spec.name)}")
+        raise UserError(f"data.dir is {spec.dir}, which does not exist. {_what_dir_is(spec)}")
     if spec.label_file:
         label_file = epath.Path(os.path.expanduser(spec.label_file))
     elif spec.name in cifar_n.LABEL_FILES:
-        label_file = cifar_n.default_label_file(spec.name, spec.dir)
+        label_file = epath.Path(spec.dir or tfds.default_folder(), cifar_n.LABEL_FILES[spec.name])
     else:
         return _load_examples(spec, seed)
     labels = cifar_n.read_human_labels(label_file)  # First, to fail before any download.
     return cifar_n.join_human_labels(_load_examples(spec, seed), labels, label_file)
 
 
-def _what_dir_is(name: str) -> str:
+def _what_dir_is(spec: DataSpec) -> str:
+    name = spec.name
+    if name in folders.LAYOUTS:
+        return folders.what_to_download(name, spec.dir)
     if name.startswith("cifar"):
         return "Set it to your TFDS folder, or create the folder to have the data downloaded there."
     if name == "digits":
@@ -70,6 +73,8 @@ def _what_dir_is(name: str) -> str:
 def _load_examples(spec: DataSpec, seed: int) -> Dataset:
     if spec.name.startswith("cifar"):
         dataset = tfds.load_cifar(spec.name.removesuffix("n"), spec)
+    elif spec.name in folders.LAYOUTS:
+        dataset = folders.load_folder(spec)
     elif spec.name == "mat":
         dataset = mat.load_mat(spec, seed)
     else:

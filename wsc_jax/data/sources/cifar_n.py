@@ -2,7 +2,6 @@
 
 import codecs
 import dataclasses
-import os
 import pickle
 import zipfile
 from typing import Any
@@ -16,11 +15,6 @@ from wsc_jax.labels import WeakLabels
 
 LABEL_FILES = {"cifar10n": "CIFAR-10_human.pt", "cifar100n": "CIFAR-100_human.pt"}
 _WHERE = "the data folder of github.com/UCSC-REAL/cifar-10-100n"
-
-
-def default_label_file(name: str, folder: str) -> epath.Path:
-    folder = folder or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets"
-    return epath.Path(os.path.expanduser(folder)) / LABEL_FILES[name]
 
 
 def read_human_labels(path: epath.Path) -> dict[str, np.ndarray]:

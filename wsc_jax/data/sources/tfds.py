@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -30,28 +31,32 @@ def import_tfds() -> Any:
     return tfds
 
 
+def default_folder() -> str:
+    return os.path.expanduser(os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets")
+
+
 def make_builder(name: str, folder: str) -> Any:
     # By class, because a look-up by name may consult the online index of community data sets.
-    return getattr(import_tfds().image_classification, _BUILDERS[name])(data_dir=folder or None)
+    return getattr(import_tfds().image_classification, _BUILDERS[name])(data_dir=folder)
 
 
 def load_cifar(name: str, spec: DataSpec) -> Dataset:
     """`name` is "cifar10" or "cifar100"."""
-    tf = import_tensorflow()
+    tf, folder = import_tensorflow(), spec.dir or default_folder()
     try:
-        builder = make_builder(name, spec.dir)
+        builder = make_builder(name, folder)
         if not builder.is_prepared():
             fix = f"set data.dir to a folder in which TFDS has prepared {name}"
-            with _downloading(name, builder._cifar_info.url, builder.data_dir_root, fix):
+            with _downloading(name, builder._cifar_info.url, folder, fix):
                 builder.download_and_prepare()
         names = tuple(builder.info.features["label"].names)
         # A class absent from a partly filled folder is left in a superclass of its own.
         superclass = len(names) + np.arange(len(names)) if name == "cifar100" else None
         train = _read_split(builder, "train", spec.train_size, superclass)
         test = _read_split(builder, "test", spec.test_size, superclass)
-    except (tf.errors.OpError, OSError, ValueError, KeyError) as error:
+    except (tf.errors.OpError, OSError, ValueError, KeyError, NotImplementedError) as error:
         raise UserError(
-            f"Cannot read {name} in {spec.dir or 'the default TFDS folder'}: {_first_line(error)}. "
+            f"Cannot read {name} in {folder}: {_first_line(error)}. "
             f"Remove its {name} subfolder to prepare it again, or set data.dir to another."
         ) from error
     return Dataset(train, test, names, superclass=superclass)
@@ -59,8 +64,8 @@ def load_cifar(name: str, spec: DataSpec) -> Dataset:
 
 def download_fashion_mnist(files: Sequence[str]) -> list[Path]:
     """The IDX files themselves: TFDS's records of them are shuffled, and have no id."""
-    builder = make_builder("fashion_mnist", "")
-    folder = Path(builder.data_dir_root) / "downloads" / "fashion_mnist"
+    builder = make_builder("fashion_mnist", default_folder())
+    folder = Path(default_folder(), "downloads", "fashion_mnist")
     if missing := [name for name in files if not (folder / name).is_file()]:
         fix = "set data.dir to a folder with its four IDX files"
         with _downloading("fashion_mnist", builder.URL + missing[0], folder, fix):
