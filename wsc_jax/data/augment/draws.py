@@ -25,13 +25,14 @@ class Draws:
         self._words = jax.random.key_data(key)
         self._used = 0
 
-    def uniform(self, *shape: int, low: float = 0.0, high: float = 1.0) -> jax.Array:
+    def _bits(self, shape: tuple[int, ...]) -> jax.Array:
         count = math.prod(shape)
         places = jnp.arange(self._used, self._used + count, dtype=jnp.uint32).reshape(shape)
         self._used += count
-        bits = _mix(_mix(places ^ self._words[0]) ^ self._words[1])
-        # Midpoints of 2^23 cells: exact in float32, and never 0 or 1.
-        unit = ((bits >> 9).astype(jnp.int32).astype(jnp.float32) + 0.5) * 2.0**-23
+        return _mix(_mix(places ^ self._words[0]) ^ self._words[1])
+
+    def uniform(self, *shape: int, low: float = 0.0, high: float = 1.0) -> jax.Array:
+        unit = (self._bits(shape) >> 8).astype(jnp.int32).astype(jnp.float32) * 2.0**-24
         return low + (high - low) * unit
 
     def below(self, bound: int | jax.Array, *shape: int) -> jax.Array:
@@ -39,4 +40,11 @@ class Draws:
         return jnp.minimum((self.uniform(*shape) * bound).astype(jnp.int32), bound - 1)
 
     def normal(self, *shape: int) -> jax.Array:
-        return math.sqrt(2) * jax.lax.erf_inv(self.uniform(*shape, low=-1.0, high=1.0))
+        """Standard normal to within 0.004 in cumulative probability, and no further out than 5.1.
+
+        It counts 24 random bits and spreads the count with the other 8, which is cheaper than the
+        logarithm that an exact draw needs.
+        """
+        bits = self._bits(shape)
+        total = (jax.lax.population_count(bits >> 8) * 256 + (bits & 255)).astype(jnp.int32)
+        return (total.astype(jnp.float32) - (12 * 256 + 127.5)) / (256 * math.sqrt(24 / 4 + 1 / 12))

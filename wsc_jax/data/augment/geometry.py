@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax.scipy.ndimage import map_coordinates
 
 from wsc_jax.data.augment.draws import Draws
-from wsc_jax.data.augment.indexing import take_grid
+from wsc_jax.data.augment.indexing import take_window
 
 _BOX_TRIES = 10
 
@@ -29,16 +29,10 @@ def draw_box(
     return draws.below(bounds - size + 1, 2), size, fits.any()
 
 
-def padded_crop(draws: Draws, image: jax.Array, pad: int, mirror: jax.Array) -> jax.Array:
-    """A crop of the image's own size after reflect padding, without building the padded image."""
-
-    def reflected(side: int) -> jax.Array:
-        index = jnp.arange(side) + draws.below(2 * pad + 1) - pad
-        return side - 1 - jnp.abs(side - 1 - jnp.abs(index))
-
-    height, width, _ = image.shape
-    rows, columns = reflected(height), reflected(width)
-    return take_grid(image, rows, jnp.where(mirror, width - 1 - columns, columns))
+def padded_crop(draws: Draws, image: jax.Array, pad: int) -> jax.Array:
+    """A crop of the image's own size, after reflect padding."""
+    padded = jnp.pad(image, ((pad, pad), (pad, pad), (0, 0)), mode="reflect")
+    return take_window(padded, draws.below(2 * pad + 1, 2), image.shape)
 
 
 def resize_box(

@@ -4,6 +4,8 @@ A TPU gathers and scatters one element at a time, so there each function is a pr
 matrices instead. Grey levels are exact in bfloat16, and both forms give the same result.
 """
 
+import functools
+
 import jax
 import jax.numpy as jnp
 
@@ -11,9 +13,14 @@ import jax.numpy as jnp
 _MAX_DENSE_SIDE = 64
 
 
-def take_grid(image: jax.Array, rows: jax.Array, columns: jax.Array) -> jax.Array:
-    """`image[rows][:, columns]` for an [H, W, C] image."""
-    return jax.lax.platform_dependent(image, rows, columns, tpu=dense_grid, default=_gather_grid)
+def take_window(image: jax.Array, corner: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    """The part of an [H, W, C] image that starts at `corner` (y, x) and has `shape`."""
+    return jax.lax.platform_dependent(
+        image,
+        corner,
+        tpu=functools.partial(dense_window, shape=shape),
+        default=functools.partial(_slice_window, shape=shape),
+    )
 
 
 def take_pixels(planes: jax.Array, y: jax.Array, x: jax.Array) -> jax.Array:
@@ -37,9 +44,8 @@ def _take(array: jax.Array, index: jax.Array) -> jax.Array:
     return array.at[index.astype(jnp.uint32)].get(mode="promise_in_bounds")
 
 
-def _gather_grid(image: jax.Array, rows: jax.Array, columns: jax.Array) -> jax.Array:
-    _, width, channels = image.shape
-    return _take(image.reshape(-1, channels), rows[:, None] * width + columns)
+def _slice_window(image: jax.Array, corner: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    return jax.lax.dynamic_slice(image, (*corner, 0), shape)
 
 
 def _gather_pixels(planes: jax.Array, y: jax.Array, x: jax.Array) -> jax.Array:
@@ -56,8 +62,9 @@ def _one_hot(index: jax.Array, size: int) -> jax.Array:
     return jax.nn.one_hot(index, size, dtype=jnp.bfloat16)
 
 
-def dense_grid(image: jax.Array, rows: jax.Array, columns: jax.Array) -> jax.Array:
+def dense_window(image: jax.Array, corner: jax.Array, shape: tuple[int, ...]) -> jax.Array:
     height, width, _ = image.shape
+    rows, columns = corner[0] + jnp.arange(shape[0]), corner[1] + jnp.arange(shape[1])
     picked = jnp.einsum("ih,hwc->iwc", _one_hot(rows, height), image.astype(jnp.bfloat16))
     return jnp.einsum("jw,iwc->ijc", _one_hot(columns, width), picked).astype(jnp.uint8)
 

@@ -72,12 +72,13 @@ def _check(spec: Augmentation, inputs: jax.Array) -> None:
 
 
 def _weak(spec: Augmentation, draws: Draws, example: jax.Array) -> jax.Array:
-    mirror = (draws.uniform() < 0.5) & spec.flip
     if spec.crop == "pad":
-        return geometry.padded_crop(draws, example, spec.pad, mirror)
-    if spec.crop == "resized":
+        example = geometry.padded_crop(draws, example, spec.pad)
+    elif spec.crop == "resized":
         example = geometry.resized_crop(draws, example, spec.size)
-    return jnp.where(mirror, example[:, ::-1], example) if spec.flip else example
+    if spec.flip:
+        example = jnp.where(draws.uniform() < 0.5, example[:, ::-1], example)
+    return example
 
 
 def _strong_image(spec: Augmentation, draws: Draws, image: jax.Array) -> jax.Array:
