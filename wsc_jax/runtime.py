@@ -1,22 +1,37 @@
 """Process-wide settings for speed. Entry points call these before JAX starts; imports never do."""
 
+import ctypes
 import os
+import platform
+from importlib import metadata
 from pathlib import Path
 
-YNN_FLAG = "xla_cpu_experimental_ynn_fusion_type"
+_XLA_FLAGS = {
+    # YNNPACK's reductions are much faster than XLA's own, and its convolution gradients far slower.
+    "xla_cpu_experimental_ynn_fusion_type": "reduce",
+    # LLVM unrolls a loop over 16 or 32 channels completely, and then fails to vectorise it.
+    "xla_backend_extra_options": "xla_cpu_disable_loop_unrolling",
+}
+# XLA aborts on a flag it doesn't know. Add a version once tests/test_runtime.py passes on it.
+_JAXLIB_WITH_FLAGS = ("0.10.2",)
+
+# glibc's mallopt parameters, from malloc.h.
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 
 def tune_cpu_backend() -> None:
-    """Turn off XLA's YNNPACK fusions, whose convolution gradients are several times slower."""
-    flags = os.environ.get("XLA_FLAGS", "")
-    if YNN_FLAG not in flags and _jaxlib_knows(YNN_FLAG):
-        os.environ["XLA_FLAGS"] = f"{flags} --{YNN_FLAG}=".strip()
+    """Set XLA's flags and the allocator for training on CPU. The user's own settings win.
 
-
-def _jaxlib_knows(flag: str) -> bool:
-    from importlib.metadata import version
-
-    return version("jaxlib").startswith("0.10.")
+    Does nothing where JAX may use an accelerator, whose runtime parses the same flags.
+    """
+    if not _runs_on_cpu():
+        return
+    _keep_freed_memory()
+    flags = os.environ.get("XLA_FLAGS", "").strip()
+    names_a_file = flags and not flags.startswith("-")
+    if _version("jaxlib") in _JAXLIB_WITH_FLAGS and not names_a_file:
+        added = [f"--{name}={value}" for name, value in _XLA_FLAGS.items() if name not in flags]
+        os.environ["XLA_FLAGS"] = " ".join([flags, *added]).strip()
 
 
 def enable_compilation_cache() -> None:
@@ -26,10 +41,33 @@ def enable_compilation_cache() -> None:
     if jax.config.jax_compilation_cache_dir is not None:
         return
     try:
-        folder = (
-            Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "wsc_jax" / "xla"
-        )
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "wsc_jax", "xla")
         folder.mkdir(parents=True, exist_ok=True)
-    except (OSError, RuntimeError):
+    except (OSError, RuntimeError):  # A read-only or missing home only costs compile time.
         return
-    jax.config.update("jax_compilation_cache_dir", str(folder))
+    if os.access(folder, os.W_OK):
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+
+
+def _version(distribution: str) -> str | None:
+    try:
+        return metadata.version(distribution)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def _runs_on_cpu() -> bool:
+    if platforms := os.environ.get("JAX_PLATFORMS"):
+        return platforms == "cpu"
+    return not (_version("libtpu") or metadata.entry_points(group="jax_plugins"))
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc from returning each step's buffers to the kernel and faulting them in again."""
+    chosen = "GLIBC_TUNABLES" in os.environ or any(key.startswith("MALLOC_") for key in os.environ)
+    if chosen or platform.libc_ver()[0] != "glibc":
+        return
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(_M_ARENA_MAX, 1)  # Only the main arena can hold a block above 64 MB.
+    mallopt(_M_MMAP_MAX, 0)
+    mallopt(_M_TRIM_THRESHOLD, -1)

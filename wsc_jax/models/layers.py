@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 
 from wsc_jax.errors import UserError
-
-EPSILON = 1e-5
+from wsc_jax.models.convolution import convolve
+from wsc_jax.models.normalisation import normalise, normalise_batch
 
 he_normal = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
 torch_default = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
@@ -32,13 +32,7 @@ class Conv(nn.Module):
             )
         shape = (self.size, self.size, x.shape[-1], self.features)
         kernel = self.param("kernel", self.kernel_init, shape, jnp.float32)
-        return jax.lax.conv_general_dilated(
-            x.astype(self.dtype),
-            kernel.astype(self.dtype),
-            (self.stride,) * 2,
-            [(self.size // 2,) * 2] * 2,
-            dimension_numbers=("NHWC", "HWIO", "NHWC"),
-        )
+        return convolve(x.astype(self.dtype), kernel.astype(self.dtype), self.stride)
 
 
 class BatchNorm(nn.Module):
@@ -54,13 +48,12 @@ class BatchNorm(nn.Module):
         bias = self.param("bias", nn.initializers.zeros, shape, jnp.float32)
         running_mean = self.variable("batch_stats", "mean", jnp.zeros, shape, jnp.float32)
         running_var = self.variable("batch_stats", "var", jnp.ones, shape, jnp.float32)
-        mean, var = running_mean.value, running_var.value
-        if train:
-            rows = x.reshape(-1, *shape).astype(jnp.float32)
-            mean, var = rows.mean(0), rows.var(0)
-            if not self.is_initializing():
-                unbiased = var * (len(rows) / max(len(rows) - 1, 1))
-                running_mean.value += (1 - self.momentum) * (mean - running_mean.value)
-                running_var.value += (1 - self.momentum) * (unbiased - running_var.value)
-        y = (x - mean) * (scale * jax.lax.rsqrt(var + EPSILON)) + bias
-        return jnp.where(y > 0, y, self.slope * y).astype(x.dtype)
+        if not train:
+            return normalise(x, running_mean.value, running_var.value, scale, bias, self.slope)
+        y, mean, var = normalise_batch(x, scale, bias, self.slope)
+        if not self.is_initializing():
+            rows = x.size // x.shape[-1]
+            unbiased = var * (rows / max(rows - 1, 1))
+            running_mean.value += (1 - self.momentum) * (mean - running_mean.value)
+            running_var.value += (1 - self.momentum) * (unbiased - running_var.value)
+        return y
