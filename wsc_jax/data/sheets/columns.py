@@ -1,10 +1,12 @@
 """Which columns hold labels. Others must never pass for annotators."""
 
 import collections
+import dataclasses
+import functools
 import re
 
 from wsc_jax.data.sheets.files import has_image_suffix
-from wsc_jax.data.sheets.headers import Role, role_of, words
+from wsc_jax.data.sheets.headers import Role, mentions_labels, role_of, words
 from wsc_jax.data.sheets.layout import Layout
 from wsc_jax.data.sheets.names import class_key, tidy
 from wsc_jax.data.sheets.table import Row, sample
@@ -18,61 +20,104 @@ _BETWEEN_NAMES = re.compile(r"""[|,;/\[\]{}()'"]|\sor\s""")
 Values = dict[int, str]  # a column's cells that are not blank, by row
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Column:
+    at: int
+    header: str
+    values: Values
+
+    @functools.cached_property
+    def role(self) -> Role:
+        return role_of(self.header)
+
+    @functools.cached_property
+    def names(self) -> set[str]:
+        """Roughly the classes it would give."""
+        return set().union(*map(_split, set(self.values.values())))
+
+    @property
+    def is_numeric(self) -> bool:
+        return all(map(str.isdecimal, self.names))
+
+    def draws_on(self, names: set[str]) -> bool:
+        """Whether at least half its cells hold one of `names`."""
+        cells = [parts for cell in self.values.values() if (parts := _split(cell))]
+        return bool(cells) and 2 * sum(bool(parts & names) for parts in cells) >= len(cells)
+
+
+class _Unclear(Exception):
+    def __init__(self, columns: list[_Column], reason: str) -> None:
+        super().__init__(reason)
+        self.columns = columns
+
+
 def choose_label_columns(layout: Layout, rows: list[Row]) -> list[int]:
     """The columns with annotators' answers, judged by their headers and by `rows`."""
-    values = _sample_columns(rows, layout)
-    roles = {at: role_of(layout.name(at)) for at in values}
-
-    def having(*wanted: Role) -> list[int]:
-        return [at for at in values if roles[at] in wanted]
-
-    def ask(columns: list[int], problem: str) -> UserError:
-        row = max(sample(rows), key=lambda row: sum(bool(row.cell(at)) for at in columns))
-        cells = ", ".join(repr(row.cell(at)[:40]) for at in columns[:8])
-        return UserError(
-            f"the columns {layout.describe(columns[:8])} (in row {row.number}: {cells}) {problem}. "
-            "Name the label column with --label-column, once for each annotator."
-        )
-
-    unknown = [at for at in having(Role.UNKNOWN) if values[at]]
-    plausible = [at for at in unknown if not _is_metadata(values[at], bool(layout.name(at)))]
-    named = having(Role.LABEL) or having(Role.ANSWER) or having(Role.LABEL_CODE)
-    chosen = named or sorted(plausible + [at for at in having(Role.OTHER_LABEL) if values[at]])
-    if not chosen and len(unknown) == 1 and (len(values) == 1 or layout.name(unknown[0])):
-        chosen = unknown
-    if not chosen and values and not any(values.values()):
-        return []
-    if not chosen and values:
-        raise ask(list(values), "do not look like labels")
-    if not chosen:
+    columns = [_Column(at, layout.name(at), values) for at, values in _sample(rows, layout).items()]
+    if not columns:
         raise UserError("it has file names but no labels. Add a column headed 'label'.")
+    try:
+        return [column.at for column in _choose(columns)]
+    except _Unclear as doubt:
+        shown = sorted(column.at for column in doubt.columns)[:8]
+        row = max(sample(rows), key=lambda row: sum(bool(row.cell(at)) for at in shown))
+        cells = ", ".join(repr(row.cell(at)[:40]) for at in shown)
+        raise UserError(
+            f"which column holds the labels is unclear: {layout.describe(shown)} (in row "
+            f"{row.number}: {cells}). {doubt} Name the label column with --label-column, "
+            "once for each annotator."
+        ) from None
 
-    if named:
-        known = set().union(*(_names(values[at]) for at in named))
-        others = [*plausible, *having(Role.OTHER_LABEL, Role.ANSWER)]
-        rivals = [at for at in others if at not in named and _draws_on(values[at], known)]
-        if any(roles[at] is not Role.ANSWER or _is_numeric(values[at]) for at in rivals):
-            raise ask(sorted(named + rivals), "hold the same classes, perhaps not from annotators")
-        chosen = sorted(named + rivals)
 
-    filled = {at: values[at] for at in chosen if values[at]}
-    if len(filled) > 1:
-        headers = [layout.name(at) for at in filled]
-        people = all(roles[at] is Role.ANSWER for at in filled)
-        series = bool(named) and len({_stem(header) for header in headers}) == 1
-        if not people and _is_one_hot(list(filled.values()), series):
-            raise ask(
-                list(filled),
-                "look like one column for each class. Write class names in one column instead, "
-                "unless these are annotators",
-            )
-        alike = people or series or _agree(list(filled.values()), bool(named))
-        if not alike or any(roles[at] is Role.OTHER_LABEL for at in filled):
-            raise ask(list(filled), "could each hold the labels")
+def _choose(columns: list[_Column]) -> list[_Column]:
+    def having(role: Role) -> list[_Column]:
+        return [column for column in columns if column.role is role]
+
+    filled = [column for column in columns if column.values]
+    named = having(Role.LABEL) or having(Role.ANSWER) or having(Role.LABEL_CODE)
+    chosen = named or _by_content(filled)
+    if not chosen and filled:
+        raise _Unclear(filled, "No header says so.")
+
+    known = set().union(*(column.names for column in chosen))
+    rivals = [c for c in filled if c not in chosen and _may_be_label(c) and c.draws_on(known)]
+    if any(rival.role is not Role.ANSWER or rival.is_numeric for rival in rivals):
+        raise _Unclear(chosen + rivals, "They share classes, but may not all be annotators.")
+    chosen = sorted(chosen + rivals, key=lambda column: column.at)
+    _check_annotators([column for column in chosen if column.values], bool(named))
     return chosen
 
 
-def _sample_columns(rows: list[Row], layout: Layout) -> dict[int, Values]:
+def _by_content(columns: list[_Column]) -> list[_Column]:
+    unknown = [column for column in columns if column.role in (Role.UNKNOWN, Role.OTHER_LABEL)]
+    plausible = [column for column in unknown if not _is_metadata(column)]
+    if plausible or len(columns) == 1:
+        return plausible or unknown
+    # In a short sheet, numeric classes can all differ, as an index does.
+    rest = [column for column in unknown if column.header or not _counts_up(column)]
+    return rest if len(rest) == 1 else []
+
+
+def _may_be_label(column: _Column) -> bool:
+    if column.role in (Role.PERSON, Role.METADATA):  # such as reviewer, or verified_label
+        about_labels = column.role is Role.PERSON or mentions_labels(column.header)
+        return about_labels and not column.is_numeric
+    return column.role in (Role.UNKNOWN, Role.OTHER_LABEL, Role.ANSWER) and not _is_metadata(column)
+
+
+def _check_annotators(columns: list[_Column], named: bool) -> None:
+    if len(columns) < 2 or all(column.role is Role.ANSWER for column in columns):
+        return
+    series = named and len({_stem(column.header) for column in columns}) == 1
+    if _is_one_hot([column.values for column in columns], series):
+        raise _Unclear(columns, "If each is a class, write class names in one column instead.")
+    if any(column.role is Role.OTHER_LABEL for column in columns):
+        raise _Unclear(columns, "Their headers do not sound like annotators.")
+    if not series and not _agree(columns, named):
+        raise _Unclear(columns, "They do not look like answers to one question.")
+
+
+def _sample(rows: list[Row], layout: Layout) -> dict[int, Values]:
     """Up to 1,000 cells of each column, wherever they are: an annotator may cover few rows."""
     values: dict[int, Values] = {at: {} for at in range(len(layout.header)) if layout.name(at)}
     for row in sample(rows) + rows:
@@ -88,29 +133,21 @@ def _sample_columns(rows: list[Row], layout: Layout) -> dict[int, Values]:
     }
 
 
-def _is_metadata(values: Values, has_header: bool) -> bool:
+def _is_metadata(column: _Column) -> bool:
     """Dates, measurements, or an index."""
-    cells = list(values.values())
+    cells = list(column.values.values())
     measured = sum(bool(_MEASUREMENT.fullmatch(cell)) for cell in cells)
     is_index = all(map(str.isdecimal, cells)) and len(set(cells)) == len(cells)
-    return 2 * measured > len(cells) or (is_index and (not has_header or len(cells) > 20))
+    return 2 * measured > len(cells) or (is_index and (not column.header or len(cells) > 20))
+
+
+def _counts_up(column: _Column) -> bool:
+    cells = [cell for _, cell in sorted(column.values.items())]
+    return cells == sorted(cells, key=lambda cell: (len(cell), cell))
 
 
 def _split(cell: str) -> set[str]:
     return {tidy(part) for part in _BETWEEN_NAMES.split(cell)} - {""}
-
-
-def _names(values: Values) -> set[str]:
-    return set().union(*map(_split, set(values.values())))
-
-
-def _is_numeric(values: Values) -> bool:
-    return all(map(str.isdecimal, _names(values)))
-
-
-def _draws_on(values: Values, names: set[str]) -> bool:
-    cells = [parts for cell in values.values() if (parts := _split(cell))]
-    return bool(cells) and 2 * sum(bool(parts & names) for parts in cells) >= len(cells)
 
 
 def _stem(header: str) -> tuple[str, ...]:
@@ -125,11 +162,11 @@ def _is_one_hot(columns: list[Values], series: bool) -> bool:
     return not series or ticked == set().union(*columns)
 
 
-def _agree(columns: list[Values], named: bool) -> bool:
+def _agree(columns: list[_Column], named: bool) -> bool:
     """Whether the columns read like answers to one question."""
-    names = [_names(column) for column in columns]
+    names = [column.names for column in columns]
     users = collections.Counter(name for found in names for name in found)
-    if not all(_draws_on(column, {n for n in users if users[n] > 1}) for column in columns):
+    if not all(column.draws_on({n for n in users if users[n] > 1}) for column in columns):
         return False
     # Two groups of columns, such as two animals and two colours, have no class in common.
     reached = set(names[0])
@@ -137,9 +174,9 @@ def _agree(columns: list[Values], named: bool) -> bool:
         reached = reached.union(*(found for found in names if found & reached))
     if len(reached) < len(users):
         return False
-    if named or not all(map(_is_numeric, columns)):
+    if named or not all(column.is_numeric for column in columns):
         return True
     # Any two columns of small numbers share values, so these must also agree row by row.
-    first, *others = columns
+    first, *others = (column.values for column in columns)
     pairs = [[first[row] == other[row] for row in first.keys() & other.keys()] for other in others]
     return all(same and 2 * sum(same) >= len(same) for same in pairs)

@@ -1,5 +1,6 @@
 """CSV, TSV and their kin, in any encoding."""
 
+import contextlib
 import csv
 import io
 import itertools
@@ -16,6 +17,7 @@ _DELIMITERS = ",\t;| "
 _EXCEL_DELIMITER_LINE = re.compile(r'"?sep=(.)"?[,;\t ]*(?=\n)', re.IGNORECASE)
 # What spreadsheets save. Offered every encoding, the detector takes short files for rare ones.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_NOT_WESTERN = re.compile(r"[^\0-\x7f]{4}|Ã[\xa0-\xbf]")  # other scripts, or UTF-8, read as cp1252
 
 
 def read_delimited(data: bytes, encoding: str, index: FileIndex) -> Table:
@@ -41,11 +43,19 @@ def _decode(data: bytes, encoding: str) -> tuple[str, list[str]]:
             return data.decode(encoding), []
         except (UnicodeError, LookupError) as error:
             raise UserError(f"it is not {encoding} text ({error}). Change --encoding.") from None
+    with contextlib.suppress(UnicodeError):
+        # The detector ranks by how tidy the text looks, and may put valid UTF-8 second.
+        if b"\0" not in data[:16]:
+            return data.decode("utf-8"), []
     match = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0).best()
-    if match is None:
-        raise UserError("its encoding is unclear. Name it with --encoding, or save it as UTF-8.")
-    note = f"Read as {match.encoding}. If names look wrong, give --encoding."
-    return str(match), [] if match.encoding.startswith("utf") else [note]
+    if match is not None and match.encoding != "cp1252":
+        return str(match), []
+    if match is None or _NOT_WESTERN.search(str(match)):
+        raise UserError(
+            "it is neither Unicode nor Western European text. Save it as UTF-8, or name its "
+            "encoding with --encoding, such as cp1251, shift_jis or gbk."
+        )
+    return str(match), ["Read as cp1252 (Western European). If names look wrong, give --encoding."]
 
 
 def _parse(text: str, delimiter: str) -> Iterator[Row]:

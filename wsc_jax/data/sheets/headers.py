@@ -37,7 +37,7 @@ _NOT_AN_ANNOTATOR = _vocabulary(
 )
 _METADATA = _vocabulary(
     "note comment remark reason description date time timestamp created updated at by duration"
-    " second confidence conf certainty score probability prob weight agreement count source url"
+    " seconds confidence conf certainty score probability prob weight agreement count source url"
     " split fold subset batch width height size status checked verified email row uuid hash"
     " kommentar bemerkung notiz notizen datum commentaire comentario nota fecha"
 )
@@ -50,6 +50,10 @@ def words(header: str) -> list[str]:
     return re.findall(r"\d+|[^\W\d_]+", plain.casefold())
 
 
+def mentions_labels(header: str) -> bool:
+    return not _LABEL.isdisjoint(words(header))
+
+
 def role_of(header: str) -> Role:
     found = set(words(header))
     if found & _METADATA or header == "#":
@@ -59,7 +63,10 @@ def role_of(header: str) -> Role:
     if found & _LABEL:
         return Role.LABEL_CODE if found & _CODE else Role.LABEL
     if found & _PERSON:
-        return Role.ANSWER if found - _PERSON and not found & (_CODE | {"name"}) else Role.PERSON
+        rest = found - _PERSON - _CODE - {"name"}
+        if any(word.isdecimal() or len(word) == 1 for word in rest) and not found & _CODE:
+            return Role.ANSWER
+        return Role.UNKNOWN if rest and not found & _CODE else Role.PERSON
     if found & _FILE:
         return Role.FILE
     return Role.METADATA if found & _CODE else Role.UNKNOWN

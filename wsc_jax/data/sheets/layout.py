@@ -99,15 +99,18 @@ def _heads_files(header: str) -> bool:
     return role_of(header) is Role.FILE and not has_image_suffix(header)
 
 
+def _is_numbered(row: Row) -> bool:
+    names = [name for name in row.cells if name]
+    return len(names) > 1 and names == list(map(str, range(len(names))))
+
+
 def _below_header(rows: list[Row], column: int, options: SheetOptions, index: FileIndex) -> Layout:
     def is_data(row: Row) -> bool:
         cell = row.cell(column)
         if has_image_suffix(cell):
             return True
         # A header can fit an image too: image.png, or 0.png under pandas' default 0, 1, 2.
-        names = [name for name in row.cells if name]
-        numbered = names == list(map(str, range(len(names)))) and len(names) > 1
-        if numbered and has_image_suffix(rows[-1].cell(column)):
+        if _is_numbered(row) and has_image_suffix(rows[-1].cell(column)):
             return False
         return bool(index.find(cell)) and not (_heads_files(cell) and len(words(cell)) == 1)
 
@@ -127,7 +130,7 @@ def _below_header(rows: list[Row], column: int, options: SheetOptions, index: Fi
     def may_be_header(row: Row) -> bool:
         """Not a title, and not the row of a missing image, whose label recurs below."""
         filled = [(at, cell) for at, cell in enumerate(row.cells) if cell]
-        if any(cell for _, cell in filled if role_of(cell) is Role.LABEL) and len(filled) > 1:
+        if _is_numbered(row) or (len(filled) > 1 and Role.LABEL in map(role_of, row.cells)):
             return True
         if len(filled) == 1:
             return filled[0][0] != 0 and filled[0] not in below

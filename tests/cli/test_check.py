@@ -1,0 +1,77 @@
+import argparse
+import json
+import subprocess
+import sys
+
+import pytest
+from PIL import Image
+
+from wsc_jax.cli import check
+from wsc_jax.errors import UserError
+
+SHEET = """file,label
+a.png,cat
+b.png,catt
+c.png,dog or cat
+d.png,dog
+d.png,cat
+gone\x1b[2J.png,cat
+"""
+
+
+@pytest.fixture
+def run(tmp_path, capsys):
+    for shade, name in zip([0, 0, 1, 2, 3], "abcde", strict=True):
+        Image.new("L", (2, 2), shade).save(tmp_path / f"{name}.png")
+    (tmp_path / "empty.jpg").touch()
+
+    def run(sheet, *flags):
+        parser = argparse.ArgumentParser()
+        check.add_arguments(parser)
+        if sheet:
+            (tmp_path / "labels.csv").write_text(sheet)
+            flags += ("--labels", str(tmp_path / "labels.csv"))
+        check.run(parser.parse_args([str(tmp_path), *flags]))
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_json(run):
+    report = json.loads(run(SHEET, "--json"))
+    assert report["classes"] == ["cat", "catt", "dog"]
+    assert report["labels"] == {
+        "a.png": ["cat"],
+        "b.png": ["catt"],
+        "c.png": ["cat", "dog"],
+        "d.png": ["cat", "dog"],
+        "e.png": [],
+    }
+    assert list(report["counts"].values()) == [2, 1, 0, 1, 1]
+    assert report["duplicates"] == [["a.png", "b.png"]]
+
+
+def test_text_names_every_finding(run):
+    text = run(SHEET)
+    for line in [
+        "1  annotators disagree",
+        "1  cat (a candidate in 2 more)",
+        "'catt' may be 'cat'",
+        r"row 7: gone\x1b[2J.png",
+        "empty.jpg: empty file",
+        "a.png = b.png (labels differ)",
+    ]:
+        assert line in text
+
+
+def test_flags_reach_the_reader(run):
+    flags = ["--file-column", "y", "--label-column", "p", "--label-column", "4", "--separator", "+"]
+    report = json.loads(run("x,y,p,q\na.png,b.png,cat+dog,owl", "--json", *flags))
+    assert report["labels"]["b.png"] == ["cat", "dog", "owl"]
+    with pytest.raises(UserError, match="--labels"):
+        run(None, *flags)
+
+
+def test_loads_neither_jax_nor_tensorflow():
+    code = "import sys, wsc_jax.cli.check; print({'jax', 'tensorflow'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
