@@ -43,7 +43,9 @@ def test_no_class(cell):
     assert split([cell]) == []
 
 
-@pytest.mark.parametrize("cell", ["3.0|10", "[3, 10]", "[ 3 10]", "[ 3. 10.]", "3.000e+00|1.0e1"])
+@pytest.mark.parametrize(
+    "cell", ["3.0|10", "[3, 10]", "[ 3 10]", "[ 3. 10.]", "3.000e+00|1E+01", "\uff13|10"]
+)
 def test_whole_numbers(cell):
     assert split([cell]) == ["3", "10"]
 

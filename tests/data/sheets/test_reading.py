@@ -97,6 +97,17 @@ def test_numeric_annotators_beside_an_index(tmp_path):
     )
 
 
+def test_yes_or_no_annotators_are_told_from_a_column_for_each_class(tmp_path):
+    sheet = "file,label_1,label_2\na.png,1,{}\nb.png,0,1\nc.jpg,0,0"
+    assert labels(tmp_path, sheet.format(1)) == {
+        "a.png": ["1"],
+        "b.png": ["0", "1"],
+        "c.jpg": ["0"],
+    }
+    with pytest.raises(UserError, match="If each is a class"):
+        read(tmp_path, sheet.format(0))
+
+
 def test_an_empty_label_column_is_not_replaced_by_another(tmp_path):
     assert labels(tmp_path, "file,label,camera\na.png,,Nikon\nb.png,,Canon") == {}
 

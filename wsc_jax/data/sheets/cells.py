@@ -92,7 +92,7 @@ def _judge(
     notes: list[str],
 ) -> dict[str, list[str]]:
     """Those of `parts` in which `separator` divides classes. Adds to `notes`."""
-    rows = collections.defaultdict(list)
+    rows: dict[str, list[int]] = collections.defaultdict(list)
     alone = set()
     for cell, found in pieces.items():
         for piece in found:

@@ -157,9 +157,10 @@ def _stem(header: str) -> tuple[str, ...]:
 def _is_one_hot(columns: list[Values], series: bool) -> bool:
     if not all(set(column.values()) <= _TICKED | _UNTICKED for column in columns):
         return False
-    # label_1 and label_2 may be two annotators of a yes-or-no task. Then some rows are all no.
+    # label_1 and label_2 may be two annotators of a yes-or-no task. Then most rows agree.
     ticked = {row for column in columns for row, cell in column.items() if cell in _TICKED}
-    return not series or ticked == set().union(*columns)
+    unticked = {row for column in columns for row, cell in column.items() if cell in _UNTICKED}
+    return not (series and unticked - ticked and 2 * len(ticked & unticked) <= len(ticked))
 
 
 def _agree(columns: list[_Column], named: bool) -> bool:

@@ -7,7 +7,9 @@ import unicodedata
 from collections.abc import Mapping
 
 _INVISIBLE = re.compile(r"[\u200b\u200e\u200f\u2060\ufeff]")
-_FLOAT = re.compile(r"[-+]?\d{1,15}\.\d*(e[-+]?0?\d)?", re.IGNORECASE)
+# 3.0 and 3E+00, but not codes such as 003 or 3E1.
+_FLOAT = re.compile(r"[-+]?\d{1,15}(\.\d*(e[-+]?0?\d)?|e\+0\d)", re.IGNORECASE)
+_FULL_WIDTH_DIGITS = {0xFF10 + digit: str(digit) for digit in range(10)}
 _PLACEHOLDERS = re.compile(r"[-?.]+|-1|n/?a|nan|none|null|unknown|unsure|unlabell?ed|skip|tbd")
 _JOINERS = re.compile(r"\s+(?:or|and)\s+|\s*[|,;/&+]\s*")
 _MOST_COMPARED = 300  # names on each side of the search for misspellings, which is quadratic
@@ -16,6 +18,8 @@ _MOST_COMPARED = 300  # names on each side of the search for misspellings, which
 def tidy(name: str) -> str:
     """`name` without stray spaces, and a whole number without its decimals."""
     name = _spaced(name)
+    if name.isdecimal():
+        return name.translate(_FULL_WIDTH_DIGITS)
     return str(int(float(name))) if _FLOAT.fullmatch(name) and float(name).is_integer() else name
 
 
@@ -29,7 +33,7 @@ def choose_spellings(uses: Mapping[str, int]) -> dict[str, str]:
     groups = collections.defaultdict(list)
     for spelling in uses:
         groups[class_key(spelling)].append(spelling)
-    names = {}
+    names: dict[str, str] = {}
     for key, group in groups.items():
         half = sum(uses[spelling] for spelling in group) / 2
         _, _, _, best = max((uses[name] > half, name == key, uses[name], name) for name in group)

@@ -76,7 +76,7 @@ def _read_answers(table: Table, options: SheetOptions, index: FileIndex) -> Shee
         for cell in filter(None, map(row.cell, columns)):
             uses[cell].append(row.number)
     classes, cell_notes = split_cells(uses, options.separators)
-    answers = collections.defaultdict(list)
+    answers: dict[str, list[list[str]]] = collections.defaultdict(list)
     for row in rows:
         found = [classes[cell] for cell in map(row.cell, columns) if classes.get(cell)]
         answers[files[row.cell(layout.file_column)]] += found
