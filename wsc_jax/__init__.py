@@ -1,1 +1,27 @@
-"""Weakly-supervised contrastive learning in JAX."""
+"""Weakly-supervised contrastive learning in JAX.
+
+Importing this package loads neither TensorFlow nor Flax, and changes no setting of JAX.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from wsc_jax.losses.contrastive import wsc_loss
+    from wsc_jax.losses.partial import sat_loss
+
+__all__ = ["sat_loss", "wsc_loss"]
+
+_HOMES = {"wsc_loss": "wsc_jax.losses.contrastive", "sat_loss": "wsc_jax.losses.partial"}
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, so that commands which need no JAX start at once.
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(_HOMES[name]), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

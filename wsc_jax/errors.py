@@ -16,6 +16,14 @@ class TrainingError(Exception):
     exit_status = 1
 
 
+class Interrupted(TrainingError):
+    """A run that saved and stopped because of a signal. The status is the shell's for that."""
+
+    def __init__(self, message: str, signal_number: int = 15) -> None:
+        super().__init__(message)
+        self.exit_status = 128 + signal_number
+
+
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """A sentence naming the choice closest to `word`, or nothing if none is close."""
     close = difflib.get_close_matches(word, list(choices), n=1)

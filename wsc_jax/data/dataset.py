@@ -64,6 +64,7 @@ class Dataset:
 
     `given` holds the weak labels that come with the training split, by name.
     `superclass` is `int[C]`, where the classes have a hierarchy.
+    `digest` identifies the training examples, where the source has hashed them all.
     """
 
     train: Split
@@ -71,3 +72,4 @@ class Dataset:
     class_names: tuple[str, ...]
     given: Mapping[str, WeakLabels] = dataclasses.field(default_factory=dict)
     superclass: np.ndarray | None = None
+    digest: str = ""

@@ -1,0 +1,15 @@
+"""Scikit-learn's digits, each wrong class a candidate with probability 0.7."""
+
+from ml_collections import ConfigDict
+
+from wsc_jax.config import recipe
+
+VALUES = {
+    "labels.kind": "partial",
+    "labels.rate": 0.7,
+    "wsc.weights.balance": 0,
+}
+
+
+def get_config() -> ConfigDict:
+    return recipe("digits_nll", VALUES)

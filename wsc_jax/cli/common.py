@@ -1,0 +1,61 @@
+"""What every entry point does first and last."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from wsc_jax import runtime
+from wsc_jax.errors import TrainingError, UserError
+
+
+def guarded(command: Callable[[], None]) -> int:
+    """Runs a command with its log on stderr. An expected error is one message and a status."""
+    logger = logging.getLogger("wsc_jax")
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_Formatter())
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False  # Some dependencies give the root logger a handler of their own.
+    try:
+        command()
+    except (UserError, TrainingError) as error:
+        print(f"error: {error}", file=sys.stderr, flush=True)
+        return error.exit_status
+    except KeyboardInterrupt:
+        return 130
+    finally:
+        logger.removeHandler(handler)
+        logger.propagate = True
+    return 0
+
+
+def start_jax() -> None:
+    runtime.tune_cpu_backend()
+    runtime.enable_compilation_cache()
+
+
+def add_config_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--config",
+        required=True,
+        metavar="FILE[:VARIANT]",
+        help="a recipe, such as configs/digits_nll.py; change a key with --config.KEY=VALUE",
+    )
+
+
+def config_from_args(args: argparse.Namespace) -> Any:
+    """The config of `args.config`, changed by the arguments in `args.overrides`."""
+    from wsc_jax.config import load_config
+    from wsc_jax.config.overrides import apply_overrides, parse_overrides
+
+    overrides = parse_overrides(args.overrides)
+    config = load_config(args.config)
+    apply_overrides(config, overrides)
+    return config
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return ("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()

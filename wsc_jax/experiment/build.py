@@ -1,0 +1,83 @@
+"""From settings to the objects that train."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import traverse_util
+
+from wsc_jax.config.settings import Settings
+from wsc_jax.data import augment
+from wsc_jax.errors import UserError
+from wsc_jax.experiment.facts import Facts, dtype_of
+from wsc_jax.methods import METHODS
+from wsc_jax.methods.base import Method
+from wsc_jax.methods.plug_in import WithWSC
+from wsc_jax.models.network import Network
+from wsc_jax.training.optimizer import learning_rate_schedule, make_optimizer
+from wsc_jax.training.sharding import Layout
+from wsc_jax.training.step import Learner, TrainState
+
+
+def build_learner(settings: Settings, facts: Facts, platform: str) -> Learner:
+    """`platform` is the kind of device that it will run on, which decides "auto" precision."""
+    method = _build_method(settings, facts, platform)
+    schedule = learning_rate_schedule(settings.optimizer, method.task)
+    plain_rates = dict(method.plain_sgd_rates(settings.optimizer.base_rate(settings.batch_size)))
+    if not settings.model.train_projector:
+        plain_rates["projector"] = 0.0
+    return Learner(
+        method=method,
+        optimizer=make_optimizer(settings.optimizer, schedule, plain_rates),
+        schedule=schedule,
+        make_views=functools.partial(augment.make_views, settings.augment, method.view_names()),
+        evaluation_view=functools.partial(augment.evaluation_view, settings.augment),
+        example=jax.ShapeDtypeStruct(tuple(facts.input_shape), dtype_of(facts.input_shape)),
+    )
+
+
+def _build_method(settings: Settings, facts: Facts, platform: str) -> Method:
+    task, kind = facts.task(settings), METHODS[settings.method]
+    if task.kind not in kind.accepts:
+        able = [name for name, other in METHODS.items() if task.kind in other.accepts]
+        raise UserError(
+            f"method={settings.method} does not take {task.kind.replace('_', ' ')} labels. "
+            f"These do: {', '.join(able)}."
+        )
+    if len(facts.input_shape) == 1 and settings.model.backbone not in ("linear", "mlp"):
+        raise UserError(
+            f"model.backbone={settings.model.backbone} needs images, and the inputs are feature "
+            "vectors. Use linear or mlp."
+        )
+    settings.augment.check_input(tuple(facts.input_shape))
+    precision = settings.precision
+    if precision == "auto":
+        precision = "float32" if platform == "cpu" else "bfloat16"
+
+    def make_network() -> Network:
+        mean, std = tuple(facts.mean), tuple(facts.std)
+        return Network(settings.model, task.num_classes, mean, std, jnp.dtype(precision))
+
+    method = kind(make_network, task, settings.options)
+    return WithWSC(make_network, task, settings.wsc, method) if settings.add_wsc else method
+
+
+def with_backbone(weights: Mapping[str, Any], layout: Layout, state: TrainState) -> TrainState:
+    """`state` with each of its backbones set to `weights`, by collection. Empty changes nothing."""
+
+    def replaced(collection: str) -> Any:
+        flat = traverse_util.flatten_dict(weights[collection])
+
+        def leaf(path: tuple[str, ...], value: Any) -> Any:
+            if "backbone" not in path:
+                return value
+            return layout.replicate(flat[path[path.index("backbone") + 1 :]].copy())
+
+        return traverse_util.path_aware_map(leaf, state.variables[collection])
+
+    if not weights:
+        return state
+    collections = {**state.collections, "batch_stats": replaced("batch_stats")}
+    return state.replace(params=replaced("params"), collections=collections)

@@ -1,0 +1,99 @@
+"""A fixed pretrained ResNet, whose features are computed once and stand in for the images."""
+
+import dataclasses
+import hashlib
+import logging
+import os
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import traverse_util
+from jax import Array
+
+from wsc_jax.data.dataset import Rows
+from wsc_jax.data.pipeline import Share, ordered_batches
+from wsc_jax.data.spool import npy_rows
+from wsc_jax.errors import UserError
+from wsc_jax.models.backbones import build_backbone
+from wsc_jax.models.pretrained import Pretrained
+from wsc_jax.cache import cache_folder
+from wsc_jax.training.progress import Progress
+
+logger = logging.getLogger(__name__)
+
+BATCH_SIZE = 16
+
+
+@dataclasses.dataclass(frozen=True)
+class Extractor:
+    """Images on the 0..255 scale to features, after resizing them to `size`."""
+
+    weights: Pretrained
+    size: int
+
+    def apply(self, variables: Mapping[str, Any], images: Array) -> Array:
+        x = images.astype(jnp.float32) / 255
+        if x.shape[1:3] != (self.size, self.size):
+            x = jax.image.resize(x, (x.shape[0], self.size, self.size, x.shape[3]), "bicubic")
+        x = (x.clip(0, 1) - jnp.array(self.weights.mean)) / jnp.array(self.weights.std)
+        return jnp.asarray(build_backbone(self.weights.backbone).apply(variables, x, train=False))
+
+    def to_arrays(self) -> dict[str, Any]:
+        flat = traverse_util.flatten_dict(self.weights.variables, sep="/")
+        return {**vars(self.weights), "variables": list(flat), "size": self.size, **flat}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Extractor":
+        flat = {str(name): arrays[name] for name in arrays["variables"]}
+        weights = Pretrained(
+            backbone=str(arrays["backbone"]),
+            variables=traverse_util.unflatten_dict(flat, sep="/"),
+            mean=tuple(arrays["mean"].tolist()),
+            std=tuple(arrays["std"].tolist()),
+        )
+        return cls(weights, int(arrays["size"]))
+
+    def cached_features(self, images: Rows) -> Rows:
+        """Every image's features, from the user's cache if these images have been seen."""
+        if len(images.shape) != 4:
+            raise UserError("model.frozen needs images, and the inputs are feature vectors.")
+        batches = ordered_batches(images, Share(BATCH_SIZE))
+        digest = hashlib.sha256(f"{images.shape} {self.size} {self.weights.mean}".encode())
+        for leaf in jax.tree.leaves(self.weights.variables):
+            digest.update(leaf.tobytes())
+        for batch in batches():
+            digest.update(batch["inputs"].tobytes())
+        folder = cache_folder("features") or Path(tempfile.mkdtemp())
+        path = folder / f"{digest.hexdigest()[:32]}.npy"
+        if not path.exists():
+            logger.info(f"Computing the features of {images.shape[0]:,} images, once.")
+            self._write_features(images.shape[0], batches(), path)
+        return npy_rows(path)
+
+    def _write_features(self, count: int, batches: Any, path: Path) -> None:
+        extract, variables = jax.jit(self.apply), jax.device_put(self.weights.variables)
+        progress = Progress(0, -(-count // BATCH_SIZE), BATCH_SIZE)
+        partial = path.with_suffix(f".{os.getpid()}.partial")
+        try:
+            with partial.open("wb") as file:
+                for done, batch in enumerate(batches):
+                    features = np.asarray(extract(variables, batch["inputs"]))
+                    if done == 0:
+                        shape = (count, features.shape[1])
+                        header = {"descr": "<f4", "fortran_order": False, "shape": shape}
+                        np.lib.format.write_array_header_1_0(file, header)
+                    file.write(features[: count - done * BATCH_SIZE].tobytes())
+                    progress.show(done + 1, {})
+            partial.replace(path)
+        except OSError as error:
+            raise UserError(
+                f"Cannot keep features in {path.parent} ({error.strerror}). Free some space, or "
+                "set XDG_CACHE_HOME to another folder."
+            ) from error
+        finally:
+            partial.unlink(missing_ok=True)

@@ -1,0 +1,75 @@
+"""Whether a folder, or another host, holds the same run as this one."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from wsc_jax.config.settings import Settings
+from wsc_jax.errors import UserError
+from wsc_jax.training import hosts
+from wsc_jax.training.run_folder import RunFolder
+
+RUN_FILES = ("labels.npz", "task.json", "metrics.jsonl", "summary.json", "checkpoints")
+ELSEWHERE = "To start a new run, choose another --workdir."
+
+
+def stored_settings(folder: RunFolder) -> Settings:
+    content = folder.read_json("config.json")
+    return Settings.from_config({k: v for k, v in content.items() if k != "format_version"})
+
+
+def check_config(folder: RunFolder, settings: Settings) -> None:
+    """Refuses a folder that holds anything but this run."""
+    if not folder.has("config.json"):
+        for name in RUN_FILES:
+            if folder.has(name):
+                raise UserError(f"{folder.path} holds {name} but no config.json. {ELSEWHERE}")
+    elif changes := _differences(stored_settings(folder).identity(), settings.identity()):
+        raise UserError(f"{folder.path} holds a different run: {changes}. {ELSEWHERE}")
+
+
+def check_data(folder: RunFolder, labels: Mapping[str, np.ndarray], inputs_digest: str) -> None:
+    """`labels` is what `labels.npz` would hold."""
+    if folder.has("labels.npz"):
+        change = _label_change(folder.read_arrays("labels.npz"), labels)
+        if change:
+            raise UserError(f"{folder.path} was trained on other labels: {change}. {ELSEWHERE}")
+    if folder.has("task.json") and folder.read_json("task.json")["inputs_digest"] != inputs_digest:
+        raise UserError(f"{folder.path} was trained on other images or features. {ELSEWHERE}")
+
+
+def check_hosts_agree(what: str, values: Mapping[str, Any]) -> None:
+    first, *others = hosts.gather(dict(values))
+    for host, theirs in enumerate(others, 1):
+        if changes := _differences(first, theirs, "on host 0", f"on host {host}"):
+            raise UserError(
+                f"The hosts disagree on {what}: {changes}. Give every host the same command, "
+                "code and data."
+            )
+
+
+def digests(arrays: Mapping[str, np.ndarray]) -> dict[str, str]:
+    return {name: hashlib.sha256(a.tobytes()).hexdigest()[:12] for name, a in arrays.items()}
+
+
+def _differences(
+    old: Mapping[str, Any], new: Mapping[str, Any], there: str = "there", here: str = "here"
+) -> str:
+    changed = [key for key in old if key in new and old[key] != new[key]]
+    listed = "; ".join(f"{k} is {old[k]!r} {there} and {new[k]!r} {here}" for k in changed[:5])
+    return listed + (f"; and {len(changed) - 5} more keys" if len(changed) > 5 else "")
+
+
+def _label_change(old: Mapping[str, np.ndarray], new: Mapping[str, np.ndarray]) -> str:
+    if old["class_names"].tolist() != new["class_names"].tolist():
+        odd = sorted({*old["class_names"].tolist()} ^ {*new["class_names"].tolist()})
+        return f"the classes differ in {', '.join(odd[:5]) or 'their order'}"
+    if len(old["labeled"]) != len(new["labeled"]):
+        return f"it had {len(old['labeled'])} examples, and there are now {len(new['labeled'])}"
+    changed = (old["candidates"] != new["candidates"]).any(axis=1)
+    changed |= old["labeled"] != new["labeled"]
+    if changed.any():
+        return f"{changed.sum()} of {len(changed)} differ, the first in row {changed.argmax()}"
+    return "" if (old["held_out"] == new["held_out"]).all() else "other rows were held out"

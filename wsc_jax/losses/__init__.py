@@ -1,0 +1,1 @@
+"""Pure loss functions: arrays in, float32 arrays out."""

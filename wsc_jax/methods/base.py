@@ -1,0 +1,125 @@
+"""The contract between a method and the trainer."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, ClassVar, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from wsc_jax.labels import LabelKind
+
+NOISY_KINDS = frozenset({LabelKind.EXACT, LabelKind.NOISY})
+PARTIAL_KINDS = frozenset({LabelKind.EXACT, LabelKind.PARTIAL, LabelKind.NOISY_PARTIAL})
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Task:
+    """What a method may know of a run before it sees a batch."""
+
+    kind: LabelKind
+    num_classes: int
+    num_examples: int
+    batch_size: int
+    epochs: int
+    class_shares: np.ndarray  # [C], of the weak labels
+    mean_candidates: float
+    # [C, C]: how often class j is a candidate of an example of true class i. Only simulations know
+    # it, and it is only for methods whose papers take the noise process as known.
+    candidate_rates: np.ndarray | None = None
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return self.num_examples // self.batch_size
+
+    @property
+    def total_steps(self) -> int:
+        return self.epochs * self.steps_per_epoch
+
+
+class Batch(NamedTuple):
+    """One global batch. It never holds true labels."""
+
+    views: Mapping[str, Array]  # those that the method declares, each [N, ...]
+    candidates: Array  # bool[N, C]; every class on an unlabeled row
+    labeled: Array  # bool[N]
+    index: Array  # int32[N], each example's fixed row in the per-example tables
+
+
+class Objective(NamedTuple):
+    """A method's answer to a batch. The trainer minimises the sum of `terms`."""
+
+    terms: Mapping[str, Array]  # weighted scalars
+    estimate: Array  # [N, C], the method's belief about each row's class
+    metrics: Mapping[str, Array] = MappingProxyType({})  # scalars that are only logged
+
+
+@dataclasses.dataclass(frozen=True)
+class NoOptions:
+    """The options of a method that has none."""
+
+
+class Method(nn.Module):
+    """A way to train a network from weak labels: `(batch, step) -> Objective`.
+
+    State other than parameters lives in the `memory` collection, and randomness comes from
+    `self.make_rng("method")`. A subclass with its own `setup` calls this one first.
+    """
+
+    make_network: Callable[[], Any]
+    task: Task
+    options: Any
+
+    # A frozen dataclass, which becomes the config section named after the method.
+    Options: ClassVar[type] = NoOptions
+    accepts: ClassVar[frozenset[LabelKind]] = frozenset(LabelKind)
+    # Any of "weak", "weak2", "strong1" and "strong2".
+    views: ClassVar[tuple[str, ...]] = ("weak",)
+
+    def setup(self) -> None:
+        self.network = self.make_network()
+
+    def __call__(self, batch: Batch, step: Array) -> Objective:
+        raise NotImplementedError
+
+    def predict(self, inputs: Array) -> tuple[Array, Array]:
+        """Logits and features of inputs that are not augmented."""
+        return self.network(inputs, train=False)
+
+    def end_epoch(self, step: Array) -> None:
+        """May update `memory` after an epoch; `step` is the number of steps done."""
+
+    @nn.nowrap
+    def view_names(self) -> tuple[str, ...]:
+        """`views`, unless the options decide them."""
+        return self.views
+
+    @nn.nowrap
+    def plain_sgd_rates(self, base_rate: float) -> Mapping[str, float]:
+        """Parameters or submodules, by name, that take plain SGD at a constant rate."""
+        return {}
+
+    @nn.nowrap
+    def progress(self, step: Array) -> Array:
+        """`epoch / epochs`, which starts at 0 and rises once an epoch."""
+        return (step // self.task.steps_per_epoch) / self.task.epochs
+
+
+def run_views(network: Any, batch: Batch, names: Sequence[str]) -> tuple[Array, Array]:
+    """Logits `[V, N, C]` and features `[V, N, F]` of V views, which share one batch norm."""
+    # Interleaved, not concatenated, so that every row stays on the device that holds it.
+    stacked = jnp.stack([batch.views[name] for name in names], axis=1)
+    outputs = network(stacked.reshape(-1, *stacked.shape[2:]), train=True)
+    return jax.tree.map(lambda x: x.reshape(*stacked.shape[:2], -1).swapaxes(0, 1), outputs)
+
+
+def ramp(progress: Array, span: tuple[float, float]) -> Array:
+    """0 until `span[0]`, 1 from `span[1]`, and linear between them."""
+    start, end = span
+    if start == end:
+        return jnp.where(progress >= start, 1.0, 0.0)
+    return jnp.clip((progress - start) / (end - start), 0.0, 1.0)

@@ -1,0 +1,1 @@
+"""The train step, the loop around it, and the run folder."""

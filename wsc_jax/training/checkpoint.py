@@ -1,0 +1,133 @@
+"""Checkpoints: the state and the log so far, saved as one unit by Orbax.
+
+The state is the same on every device, so one host saves and loads it as plain arrays. That makes
+a checkpoint independent of the devices that wrote it.
+"""
+
+import json
+import logging
+import uuid
+import zlib
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import orbax.checkpoint as ocp
+from flax import serialization, traverse_util
+
+from wsc_jax.errors import UserError
+from wsc_jax.training.run_folder import FORMAT_VERSION, RunFolder, check_version
+
+logger = logging.getLogger(__name__)
+
+KEEP = 2
+
+
+class Checkpoint(NamedTuple):
+    arrays: dict[str, Any]  # the state as nested dicts
+    log: dict[str, Any]
+
+    @property
+    def step(self) -> int:
+        return int(self.arrays["step"])
+
+
+def to_arrays(state: Any) -> dict[str, Any]:
+    """The state on the host, without the empty parts that Orbax refuses."""
+    flat = traverse_util.flatten_dict(serialization.to_state_dict(state))
+    return traverse_util.unflatten_dict(jax.device_get(flat))
+
+
+def from_arrays(template: Any, arrays: dict[str, Any]) -> Any:
+    """The inverse of `to_arrays`, for a state shaped like `template`."""
+    stored = traverse_util.flatten_dict(arrays)
+    flat = traverse_util.flatten_dict(serialization.to_state_dict(template), keep_empty_nodes=True)
+    for path, like in flat.items():
+        if like is None or like is traverse_util.empty_node:
+            continue
+        if path not in stored or stored[path].shape != like.shape:
+            raise UserError(
+                f"The checkpoint does not fit the method: it lacks {'/'.join(path)} of shape "
+                f"{like.shape}. Restore the method's code, or choose another --workdir."
+            )
+        flat[path] = stored[path]
+    return serialization.from_state_dict(template, traverse_util.unflatten_dict(flat))
+
+
+class Checkpoints:
+    """The folder `checkpoints`, with one subfolder for each saved step."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self.folder = folder
+        self.path = folder.path / "checkpoints"
+
+    def steps(self) -> list[int]:
+        """Complete saves, newest first. Orbax gives a save its name only when it is whole."""
+        if not self.path.exists():
+            return []
+        saves = [path for path in self.path.iterdir() if path.name.isdigit()]
+        return sorted((int(path.name) for path in saves), reverse=True)
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        content = {
+            "state": checkpoint.arrays,
+            "log": np.frombuffer(json.dumps(checkpoint.log).encode(), np.uint8),
+        }
+        tree = {**content, "format_version": FORMAT_VERSION, "checksum": _checksum(content)}
+        # TensorStore reports a full disk as a ValueError.
+        with self.folder.writing(f"checkpoint {checkpoint.step}", (OSError, ValueError)):
+            try:
+                with _checkpointer() as checkpointer:
+                    checkpointer.save(self.path / str(checkpoint.step), tree)
+            finally:
+                for leftover in self.path.glob("*.orbax-checkpoint-tmp*"):
+                    leftover.rmtree()
+            for step in self.steps()[KEEP:]:
+                (self.path / str(step)).rmtree()
+
+    def latest(self, *, set_damaged_aside: bool = False) -> Checkpoint | None:
+        """The newest checkpoint that is intact. Training must free the names of damaged ones."""
+        steps = self.steps()
+        for position, step in enumerate(steps):
+            try:
+                checkpoint = self._load(step)
+            except UserError:
+                raise
+            except Exception as error:  # Damage shows as almost any error.
+                cause = str(error).partition("\n")[0][:200]
+                logger.warning(f"Checkpoint {step} is damaged ({cause}). Trying the one before.")
+                continue
+            if set_damaged_aside:
+                for damaged in steps[:position]:
+                    aside = self.path / f"{damaged}.damaged-{uuid.uuid4().hex[:6]}"
+                    (self.path / str(damaged)).rename(aside)
+            return checkpoint
+        if steps:
+            raise UserError(
+                f"Every checkpoint in {self.path} is damaged. Restore one from a copy, or move "
+                "that folder away to train from the start."
+            )
+        return None
+
+    def _load(self, step: int) -> Checkpoint:
+        path = self.path / str(step)
+        with _checkpointer() as checkpointer:
+            content = jax.tree.map(np.asarray, checkpointer.restore(path))
+        check_version(int(content.pop("format_version")), path)
+        if int(content.pop("checksum")) != _checksum(content):
+            raise ValueError("its checksum does not match")
+        return Checkpoint(content["state"], json.loads(content["log"].tobytes()))
+
+
+def _checkpointer() -> ocp.Checkpointer:
+    this_host = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(primary_host=this_host, active_processes={this_host})
+    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)
+
+
+def _checksum(arrays: dict[str, Any]) -> int:
+    checksum = 0
+    for leaf in jax.tree.leaves(arrays):
+        checksum = zlib.crc32(np.ascontiguousarray(leaf).tobytes(), checksum)
+    return checksum

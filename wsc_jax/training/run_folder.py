@@ -1,0 +1,95 @@
+"""The files of a run. All access goes through `etils.epath`, so the folder may be on `gs://`."""
+
+import contextlib
+import io
+import json
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from etils import epath
+
+from wsc_jax.errors import TrainingError, UserError
+
+FORMAT_VERSION = 1
+
+
+class RunFolder:
+    def __init__(self, workdir: str | os.PathLike[str]) -> None:
+        location = os.fspath(workdir)
+        self.is_remote = "://" in str(workdir) or "://" in location
+        # Orbax refuses relative paths.
+        self.path = epath.Path(
+            workdir if self.is_remote else os.path.abspath(os.path.expanduser(location))
+        )
+
+    def has(self, name: str) -> bool:
+        return (self.path / name).exists()
+
+    def read_json(self, name: str) -> dict[str, Any]:
+        """A file that `write_json` wrote, in this version's format or an earlier one."""
+        try:
+            content = json.loads((self.path / name).read_text())
+            version = content["format_version"]
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise UserError(
+                f"{self.path / name} is missing, damaged or not part of a wsc_jax run. "
+                "Check the path, or choose another folder."
+            ) from error
+        check_version(version, self.path / name)
+        return content
+
+    def write_json(self, name: str, content: Mapping[str, Any]) -> None:
+        text = json.dumps({"format_version": FORMAT_VERSION, **content}, indent=1)
+        self.write(name, (text + "\n").encode())
+
+    def read_arrays(self, name: str) -> dict[str, np.ndarray]:
+        try:
+            with np.load(io.BytesIO((self.path / name).read_bytes())) as stored:
+                arrays = dict(stored)
+            version = int(arrays.pop("format_version"))
+        except Exception as error:  # NumPy and zipfile raise a dozen kinds.
+            raise UserError(
+                f"{self.path / name} is missing or damaged ({error}). Restore it from a copy."
+            ) from error
+        check_version(version, self.path / name)
+        return arrays
+
+    def write_arrays(self, name: str, arrays: Mapping[str, Any]) -> None:
+        buffer = io.BytesIO()
+        np.savez_compressed(buffer, format_version=FORMAT_VERSION, **arrays)
+        self.write(name, buffer.getvalue())
+
+    def write(self, name: str, content: bytes) -> None:
+        """Replaces a file whole, or not at all."""
+        partial = self.path / f".{name}.partial"
+        with self.writing(name):
+            partial.write_bytes(content)
+            partial.replace(self.path / name)
+
+    def append(self, name: str, content: bytes) -> None:
+        with self.writing(name), (self.path / name).open("ab") as file:
+            file.write(content)
+
+    @contextlib.contextmanager
+    def writing(self, what: str, errors: Any = OSError) -> Iterator[None]:
+        """Turns a failure to write into one message."""
+        try:
+            yield
+        except errors as error:
+            text = str(error)
+            full = "No space left" in text or "quota exceeded" in text
+            cause = "the disk is full" if full else text.partition("\n")[0][:300]
+            raise TrainingError(
+                f"Cannot write {what} in {self.path}: {cause}. Earlier checkpoints are intact. "
+                "Free some space or mend the cause, then run the same command to continue."
+            ) from error
+
+
+def check_version(version: Any, path: epath.Path) -> None:
+    if not isinstance(version, int) or version > FORMAT_VERSION:
+        raise UserError(
+            f"{path} has format version {version}, and this wsc_jax reads up to "
+            f"{FORMAT_VERSION}. Upgrade wsc_jax."
+        )

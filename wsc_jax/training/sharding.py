@@ -1,0 +1,58 @@
+"""Data parallelism: the state on every device, and each batch split among them."""
+
+import collections
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from wsc_jax.errors import UserError
+from wsc_jax.training.step import Learner
+
+
+class Layout:
+    """Where arrays live on a set of devices."""
+
+    def __init__(self, devices: Sequence[Any], batch_size: int) -> None:
+        count = len(devices)
+        if batch_size % count:
+            raise UserError(
+                f"batch_size is {batch_size}, which does not divide among {count} devices. "
+                f"Use a multiple of {count}, such as {batch_size + -batch_size % count}."
+            )
+        # In order of host, so that a host's share of a batch is one slice.
+        ordered = sorted(devices, key=lambda device: (device.process_index, device.id))
+        mesh = Mesh(np.array(ordered), ("data",))
+        self.replicated = NamedSharding(mesh, PartitionSpec())
+        self.batched = NamedSharding(mesh, PartitionSpec("data"))
+
+    def replicate(self, tree: Any) -> Any:
+        """Puts host arrays, the same on every host, on all devices."""
+        return _place(tree, self.replicated)
+
+    def prefetch(self, batches: Iterable[Any], ahead: int = 2) -> Iterator[Any]:
+        """Global batches from this host's shares, each sent to the devices before it is needed."""
+        queue: collections.deque[Any] = collections.deque()
+        for batch in batches:
+            queue.append(_place(batch, self.batched))
+            if len(queue) > ahead:
+                yield queue.popleft()
+        yield from queue
+
+    def compile_step(self, learner: Learner, state: Any) -> jax.stages.Compiled:
+        """The train step for `state`, or its shapes. Compiled ahead, it cannot compile again."""
+        step = jax.jit(
+            learner.train_step,
+            in_shardings=(self.replicated, self.batched),
+            out_shardings=self.replicated,
+            donate_argnums=0,
+        )
+        return step.lower(state, learner.batch_shapes()).compile()
+
+
+def _place(tree: Any, sharding: NamedSharding) -> Any:
+    if sharding.is_fully_addressable:
+        return jax.device_put(tree, sharding)
+    return jax.make_array_from_process_local_data(sharding, tree)
