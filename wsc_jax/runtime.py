@@ -15,6 +15,8 @@ _XLA_FLAGS = {
 # XLA aborts on a flag it doesn't know. Add a version once tests/test_runtime.py passes on it.
 _JAXLIB_WITH_FLAGS = ("0.10.2",)
 
+_ACCELERATOR_DEVICES = ("accel*", "vfio/[0-9]*", "nvidia*", "kfd", "dxg")
+
 # glibc's mallopt parameters, from malloc.h.
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
@@ -59,7 +61,8 @@ def _version(distribution: str) -> str | None:
 def _runs_on_cpu() -> bool:
     if platforms := os.environ.get("JAX_PLATFORMS"):
         return platforms == "cpu"
-    return not (_version("libtpu") or metadata.entry_points(group="jax_plugins"))
+    has_plugin = _version("libtpu") or metadata.entry_points(group="jax_plugins")
+    return not (has_plugin and any(any(Path("/dev").glob(name)) for name in _ACCELERATOR_DEVICES))
 
 
 def _keep_freed_memory() -> None:

@@ -59,6 +59,8 @@ def _cpu_algorithm(x: Array, kernel: Array, stride: int) -> tuple[Callable, Call
         return _winograd, _winograd_gradients
     if size in (1, 3) and stride == 2:
         return partial(ordinary_convolution, stride=2), _halving_gradients
+    if (size, stride) == (1, 1):
+        return _pointwise, lambda x, kernel, dy: jax.vjp(_pointwise, x, kernel)[1](dy)
     return None
 
 
@@ -126,20 +128,29 @@ def _mix(matrix: np.ndarray, parts: Sequence[Array], axis: int) -> Array:
     return lax.optimization_barrier(jnp.stack(rows, axis))
 
 
-def _to_tiles(x: Array, matrix: np.ndarray) -> Array:
-    """Transform windows 4 pixels apart (6 wide with their border, or 4): `[36, tiles, C]`."""
-    window = matrix.shape[1]
-    border = (window - 4) // 2
+def _pad_to_tiles(x: Array, border: int) -> Array:
+    padding = [(border, border + -size % 4) for size in x.shape[1:3]]
+    return jnp.pad(x, [(0, 0), *padding, (0, 0)])
+
+
+def _to_tiles(x: Array) -> Array:
+    """Transform the 6x6 windows that start every 4 pixels, into `[36, tiles, C]`."""
 
     def windows(x: Array, axis: int) -> list[Array]:
-        span = x.shape[axis] - window + 1
-        return [lax.slice_in_dim(x, start, start + span, 4, axis) for start in range(window)]
+        return [lax.slice_in_dim(x, i, i + x.shape[axis] - 5, 4, axis) for i in range(6)]
 
-    padding = [(border, border + -size % 4) for size in x.shape[1:3]]
-    if np.any(padding):
-        x = lax.optimization_barrier(jnp.pad(x, [(0, 0), *padding, (0, 0)]))
-    x = _mix(matrix, windows(x, 1), 0)
-    return _mix(matrix, windows(x, 3), 1).reshape(36, -1, x.shape[-1])
+    x = _mix(_INPUT, windows(lax.optimization_barrier(_pad_to_tiles(x, 1)), 1), 0)
+    return _mix(_INPUT, windows(x, 3), 1).reshape(36, -1, x.shape[-1])
+
+
+def _from_tiles_transposed(x: Array) -> Array:
+    """The adjoint of `_from_tiles`, as `[36, C, tiles]`: Eigen transposes slower than this."""
+    x = _pad_to_tiles(x, 0)
+    _, _, width, channels = x.shape
+    x = x.reshape(-1, 4, width // 4, 4, channels).transpose(1, 3, 4, 0, 2)
+    x = lax.optimization_barrier(x.reshape(4, 4, channels, -1))
+    x = _mix(_OUTPUT.T, [x[i] for i in range(4)], 0)
+    return _mix(_OUTPUT.T, [x[:, i] for i in range(4)], 1).reshape(36, channels, -1)
 
 
 def _from_tiles(tiles: Array, shape: tuple[int, ...]) -> Array:
@@ -165,7 +176,7 @@ def _winograd(x: Array, kernel: Array) -> Array:
     weights = _transform_kernel(kernel, _KERNEL)
 
     def step(x: Array) -> tuple[Array, None]:
-        return _from_tiles(_to_tiles(x, _INPUT) @ weights, x.shape), None
+        return _from_tiles(_to_tiles(x) @ weights, x.shape), None
 
     return _in_chunks(step, [x], _winograd_chunk(x))[0]
 
@@ -173,16 +184,20 @@ def _winograd(x: Array, kernel: Array) -> Array:
 def _winograd_gradients(x: Array, kernel: Array, dy: Array) -> tuple[Array, Array]:
     """dx convolves dy with the flipped kernel, and the kernel's gradient reuses dy's tiles."""
     flipped = _KERNEL[:, ::-1]
-    weights = _transform_kernel(kernel.swapaxes(2, 3), flipped)
+    weights = _transform_kernel(kernel, flipped)
 
     def step(x: Array, dy: Array) -> tuple[Array, Array]:
-        tiles = _to_tiles(dy, _INPUT)
-        dweights = jnp.einsum("ptc,ptk->pck", _to_tiles(x, _OUTPUT.T), tiles)
-        return _from_tiles(tiles @ weights, x.shape), dweights
+        tiles = _to_tiles(dy)
+        dx = _from_tiles(jnp.einsum("ptk,pck->ptc", tiles, weights), x.shape)
+        return dx, _from_tiles_transposed(x) @ tiles
 
     dx, dweights = _in_chunks(step, [x, dy], _winograd_chunk(x))
     assert dweights is not None
     return dx, jnp.tensordot(np.kron(flipped, flipped).T, dweights, 1).reshape(kernel.shape)
+
+
+def _pointwise(x: Array, kernel: Array) -> Array:
+    return (x.reshape(-1, x.shape[3]) @ kernel[0, 0]).reshape(*x.shape[:3], -1)
 
 
 def _halving_gradients(x: Array, kernel: Array, dy: Array) -> tuple[Array, Array]:

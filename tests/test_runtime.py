@@ -1,0 +1,78 @@
+import os
+import subprocess
+import sys
+
+import jax
+import pytest
+
+from wsc_jax import runtime
+
+
+@pytest.fixture
+def environment(monkeypatch):
+    monkeypatch.setattr(runtime, "_keep_freed_memory", lambda: None)
+    monkeypatch.setattr(runtime, "_JAXLIB_WITH_FLAGS", (runtime._version("jaxlib"),))
+    monkeypatch.setenv("XLA_FLAGS", "")
+    return monkeypatch
+
+
+def test_xla_accepts_the_flags_and_importing_sets_none():
+    program = """
+import os, jax
+from wsc_jax import runtime
+assert "XLA_FLAGS" not in os.environ
+runtime._JAXLIB_WITH_FLAGS = (runtime._version("jaxlib"),)
+runtime.tune_cpu_backend()
+assert "ynn_fusion_type" in os.environ["XLA_FLAGS"]
+assert jax.numpy.ones(3).sum() == 3
+"""
+    clean = {key: value for key, value in os.environ.items() if key != "XLA_FLAGS"}
+    subprocess.run([sys.executable, "-c", program], env=clean, check=True)
+
+
+def test_the_users_flags_win_and_nothing_is_added_twice(environment):
+    own = "--xla_cpu_experimental_ynn_fusion_type=dot"
+    environment.setenv("XLA_FLAGS", own)
+    runtime.tune_cpu_backend()
+    runtime.tune_cpu_backend()
+    first, second = os.environ["XLA_FLAGS"].split()
+    assert first == own
+    assert second.startswith("--xla_backend_extra_options=")
+
+
+def test_an_untested_jaxlib_gets_no_flags(environment):
+    environment.setattr(runtime, "_JAXLIB_WITH_FLAGS", ("0.0.1",))
+    runtime.tune_cpu_backend()
+    assert os.environ["XLA_FLAGS"] == ""
+
+
+def test_an_accelerator_gets_no_flags(environment):
+    environment.setenv("JAX_PLATFORMS", "tpu,cpu")
+    runtime.tune_cpu_backend()
+    assert os.environ["XLA_FLAGS"] == ""
+
+
+@pytest.fixture
+def cache_home(tmp_path, monkeypatch):
+    before = jax.config.jax_compilation_cache_dir
+    jax.config.update("jax_compilation_cache_dir", None)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    yield tmp_path
+    jax.config.update("jax_compilation_cache_dir", before)
+
+
+def test_the_cache_goes_in_the_users_cache_folder(cache_home):
+    runtime.enable_compilation_cache()
+    assert jax.config.jax_compilation_cache_dir == str(cache_home / "wsc_jax" / "xla")
+
+
+def test_a_chosen_cache_is_kept(cache_home):
+    jax.config.update("jax_compilation_cache_dir", str(cache_home / "chosen"))
+    runtime.enable_compilation_cache()
+    assert jax.config.jax_compilation_cache_dir == str(cache_home / "chosen")
+
+
+def test_a_cache_that_cannot_be_made_is_skipped(cache_home):
+    (cache_home / "wsc_jax").write_text("a file in the way")
+    runtime.enable_compilation_cache()
+    assert jax.config.jax_compilation_cache_dir is None
