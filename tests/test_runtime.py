@@ -11,7 +11,7 @@ from wsc_jax import runtime
 @pytest.fixture
 def environment(monkeypatch):
     monkeypatch.setattr(runtime, "_keep_freed_memory", lambda: None)
-    monkeypatch.setattr(runtime, "_JAXLIB_WITH_FLAGS", (runtime._version("jaxlib"),))
+    monkeypatch.setattr(runtime, "_JAXLIB_WITH_FLAG", (runtime._version("jaxlib"),))
     monkeypatch.setenv("XLA_FLAGS", "")
     return monkeypatch
 
@@ -21,7 +21,7 @@ def test_xla_accepts_the_flags_and_importing_sets_none():
 import os, jax
 from wsc_jax import runtime
 assert "XLA_FLAGS" not in os.environ
-runtime._JAXLIB_WITH_FLAGS = (runtime._version("jaxlib"),)
+runtime._JAXLIB_WITH_FLAG = (runtime._version("jaxlib"),)
 runtime.tune_cpu_backend()
 assert "ynn_fusion_type" in os.environ["XLA_FLAGS"]
 assert jax.numpy.ones(3).sum() == 3
@@ -30,18 +30,23 @@ assert jax.numpy.ones(3).sum() == 3
     subprocess.run([sys.executable, "-c", program], env=clean, check=True)
 
 
-def test_the_users_flags_win_and_nothing_is_added_twice(environment):
-    own = "--xla_cpu_experimental_ynn_fusion_type=dot"
+@pytest.mark.parametrize(
+    ("own", "added"),
+    [
+        ("--xla_cpu_experimental_ynn_fusion_type=dot", ""),
+        ("flags.txt", ""),
+        ("--xla_dump_to=x", " --xla_cpu_experimental_ynn_fusion_type=reduce"),
+    ],
+)
+def test_the_users_flags_win_and_nothing_is_added_twice(environment, own, added):
     environment.setenv("XLA_FLAGS", own)
     runtime.tune_cpu_backend()
     runtime.tune_cpu_backend()
-    first, second = os.environ["XLA_FLAGS"].split()
-    assert first == own
-    assert second.startswith("--xla_backend_extra_options=")
+    assert os.environ["XLA_FLAGS"] == own + added
 
 
 def test_an_untested_jaxlib_gets_no_flags(environment):
-    environment.setattr(runtime, "_JAXLIB_WITH_FLAGS", ("0.0.1",))
+    environment.setattr(runtime, "_JAXLIB_WITH_FLAG", ("0.0.1",))
     runtime.tune_cpu_backend()
     assert os.environ["XLA_FLAGS"] == ""
 

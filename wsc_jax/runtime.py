@@ -6,14 +6,11 @@ import platform
 from importlib import metadata
 from pathlib import Path
 
-_XLA_FLAGS = {
-    # YNNPACK's reductions are much faster than XLA's own, and its convolution gradients far slower.
-    "xla_cpu_experimental_ynn_fusion_type": "reduce",
-    # LLVM unrolls a loop over 16 or 32 channels completely, and then fails to vectorise it.
-    "xla_backend_extra_options": "xla_cpu_disable_loop_unrolling",
-}
+# What XLA hands to YNNPACK, whose reductions are much faster than XLA's own, and whose convolution
+# gradients are far slower.
+_YNN_FLAG = "xla_cpu_experimental_ynn_fusion_type"
 # XLA aborts on a flag it doesn't know. Add a version once tests/test_runtime.py passes on it.
-_JAXLIB_WITH_FLAGS = ("0.10.2",)
+_JAXLIB_WITH_FLAG = ("0.10.2",)
 
 _ACCELERATOR_DEVICES = ("accel*", "vfio/[0-9]*", "nvidia*", "kfd", "dxg")
 
@@ -22,7 +19,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 
 def tune_cpu_backend() -> None:
-    """Set XLA's flags and the allocator for training on CPU. The user's own settings win.
+    """Set up XLA and the allocator for training on CPU. The user's own settings win.
 
     Does nothing where JAX may use an accelerator, whose runtime parses the same flags.
     """
@@ -31,9 +28,8 @@ def tune_cpu_backend() -> None:
     _keep_freed_memory()
     flags = os.environ.get("XLA_FLAGS", "").strip()
     names_a_file = flags and not flags.startswith("-")
-    if _version("jaxlib") in _JAXLIB_WITH_FLAGS and not names_a_file:
-        added = [f"--{name}={value}" for name, value in _XLA_FLAGS.items() if name not in flags]
-        os.environ["XLA_FLAGS"] = " ".join([flags, *added]).strip()
+    if _version("jaxlib") in _JAXLIB_WITH_FLAG and _YNN_FLAG not in flags and not names_a_file:
+        os.environ["XLA_FLAGS"] = f"{flags} --{_YNN_FLAG}=reduce".strip()
 
 
 def enable_compilation_cache() -> None:
