@@ -1,1 +1,39 @@
-"""The `wsc` command."""
+"""The `wsc` command. Each subcommand is a module with `add_arguments(parser)` and `run(args)`."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from wsc_jax.cli.common import guarded
+
+COMMANDS = {
+    "check": "read a folder of images and its labels, and report what was found",
+    "fit": "train on a folder of images, and list the labels to re-check",
+    "audit": "write a run's audit.csv and audit.html again",
+    "predict": "classify a folder of images",
+    "export": "write a model that runs without this package",
+    "sweep": "run a grid of overrides and seeds",
+    "report": "turn run folders into tables and plots",
+    "compile": "compile a recipe for a TPU pod, without one",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser(
+        "wsc", description="Train image classifiers from noisy, partial and missing labels."
+    )
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        subparser = subparsers.add_parser(
+            name, help=summary, description=summary, allow_abbrev=False
+        )
+        if argv and argv[0] == name:  # Only the chosen command pays for its imports.
+            command = importlib.import_module(f"wsc_jax.cli.{name}")
+            command.add_arguments(subparser)
+    args, rest = parser.parse_known_args(argv)
+    if rest and "config" not in args:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    args.overrides = rest
+    return guarded(lambda: command.run(args))

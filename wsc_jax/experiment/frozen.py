@@ -15,13 +15,13 @@ import numpy as np
 from flax import traverse_util
 from jax import Array
 
+from wsc_jax.cache import cache_folder
 from wsc_jax.data.dataset import Rows
 from wsc_jax.data.pipeline import Share, ordered_batches
 from wsc_jax.data.spool import npy_rows
 from wsc_jax.errors import UserError
 from wsc_jax.models.backbones import build_backbone
 from wsc_jax.models.pretrained import Pretrained
-from wsc_jax.cache import cache_folder
 from wsc_jax.training.progress import Progress
 
 logger = logging.getLogger(__name__)

@@ -1,9 +1,11 @@
 """Training methods by name, and the two calls with which a config file adds its own."""
 
 from wsc_jax.errors import UserError
-from wsc_jax.losses import partial
+from wsc_jax.losses.partial import average_loss, sat_loss
 from wsc_jax.methods.base import PARTIAL_KINDS, Batch, Method, Objective
 from wsc_jax.methods.memory import Table
+from wsc_jax.methods.noisy import NOISY_METHODS
+from wsc_jax.methods.partial import PARTIAL_METHODS
 from wsc_jax.methods.supervised import PerExampleLoss, method_from_loss
 from wsc_jax.methods.wsc import WSC
 
@@ -11,8 +13,10 @@ __all__ = ["Batch", "Method", "Objective", "Table", "register_loss", "register_m
 
 METHODS: dict[str, type[Method]] = {
     "wsc": WSC,
-    "ce": method_from_loss(partial.average_loss),
-    "sat": method_from_loss(partial.sat_loss, PARTIAL_KINDS),
+    "ce": method_from_loss(average_loss),
+    "sat": method_from_loss(sat_loss, PARTIAL_KINDS),
+    **NOISY_METHODS,
+    **PARTIAL_METHODS,
 }
 
 

@@ -89,11 +89,12 @@ class Trainer:
         end_epoch = jax.jit(
             job.learner.end_epoch, out_shardings=layout.replicated, donate_argnums=0
         )
-        batches = layout.prefetch(job.batches(self.step, stop))
+        progress = Progress(self.step, stop, self.task.batch_size)
+        batches = layout.prefetch(progress.timed(job.batches(self.step, stop)))
         batch = next(batches)
+        progress.restart()
         # A CPU has no device to keep busy, and must not queue minutes of work ahead of a signal.
         on_cpu = jax.default_backend() == "cpu"
-        progress = Progress(self.step, stop, self.task.batch_size)
         stop_signal = 0
 
         with hosts.stop_requests() as requested, contextlib.ExitStack() as profiler:
@@ -102,8 +103,7 @@ class Trainer:
                 self.state, metrics = train_step(self.state, batch)
                 self.pending.append(metrics)
                 self.step += 1
-                with progress.timing("input"):
-                    batch = next(batches, None)
+                batch = next(batches, None)
                 logs = self.step % job.log_every == 0 or self.step == self.task.total_steps
                 if on_cpu or logs:
                     jax.block_until_ready(metrics)

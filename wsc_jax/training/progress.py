@@ -5,6 +5,7 @@ import contextlib
 import logging
 import time
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 logger = logging.getLogger(__name__)
 
@@ -14,6 +15,9 @@ TOO_LONG_ON_CPU = 8 * 3600
 class Progress:
     def __init__(self, start: int, stop: int, batch_size: int) -> None:
         self.start, self.stop, self.batch_size = start, stop, batch_size
+        self.restart()
+
+    def restart(self) -> None:
         self.began = self.shown = time.perf_counter()
         self.seconds: dict[str, float] = collections.defaultdict(float)
 
@@ -22,6 +26,15 @@ class Progress:
         began = time.perf_counter()
         yield
         self.seconds[activity] += time.perf_counter() - began
+
+    def timed(self, batches: Iterator[Any]) -> Iterator[Any]:
+        """`batches`, with the time spent waiting for each counted as input."""
+        while True:
+            with self.timing("input"):
+                batch = next(batches, None)
+            if batch is None:
+                return
+            yield batch
 
     def show(self, step: int, latest: Mapping[str, float]) -> None:
         """Logs one line, every five seconds at first and every minute in the end."""

@@ -1,0 +1,135 @@
+"""What the trainer relies on, checked for every method."""
+
+import dataclasses
+import functools
+
+import chex
+import jax
+import numpy as np
+import pytest
+
+from tests.tiny import tiny_config
+from wsc_jax.config.settings import Settings
+from wsc_jax.experiment.build import build_learner
+from wsc_jax.experiment.facts import Facts
+from wsc_jax.labels import LabelKind
+from wsc_jax.methods import METHODS
+from wsc_jax.training.checkpoint import from_arrays, to_arrays
+from wsc_jax.training.sharding import Layout
+
+ROWS, CLASSES, FEATURES, BATCH, EPOCHS = 32, 4, 6, 16, 4
+STEPS = EPOCHS * ROWS // BATCH
+NOISY, PARTIAL, BOTH = LabelKind.NOISY, LabelKind.PARTIAL, LabelKind.NOISY_PARTIAL
+
+EVERY_METHOD = [
+    (kind, {"method": name})
+    for name, method in METHODS.items()
+    for kind in (NOISY, PARTIAL)
+    if kind in method.accepts and (name, kind) != ("ce", PARTIAL)
+]
+STATEFUL_VARIANTS = [
+    (BOTH, {"method": "wsc", "wsc.weights.volume": 0.01, "wsc.weights.balance": 0.1}),
+    (NOISY, {"wsc.similarity": "bootstrap", "wsc.prior": "labels", "wsc.temperature": 0.5}),
+    (NOISY, {"wsc.similarity": "inverse", "wsc.environment": "estimated"}),
+    (PARTIAL, {"wsc.similarity": "posterior", "wsc.environment": "estimated"}),
+    (PARTIAL, {"wsc.similarity": "enhancement", "wsc.supervised": "sat"}),
+    (NOISY, {"method": "ce", "add_wsc": True}),
+]
+
+
+def make_data(kind):
+    rng = np.random.default_rng(0)
+    classes = np.arange(ROWS) % CLASSES
+    candidates = np.eye(CLASSES, dtype=bool)[classes]
+    if kind.is_ambiguous:
+        candidates |= rng.random(candidates.shape) < 0.4
+    labeled = np.arange(ROWS) % 7 != 0
+    inputs = rng.normal(size=(CLASSES, FEATURES))[classes] + rng.normal(size=(ROWS, FEATURES))
+    return {
+        "inputs": inputs.astype(np.float32),
+        "candidates": candidates | ~labeled[:, None],
+        "labeled": labeled,
+        "index": np.arange(ROWS, dtype=np.int32),
+    }
+
+
+def make_learner(kind, values):
+    sizes = {"epochs": EPOCHS, "batch_size": BATCH, "augment.noise": 0.3}
+    facts = Facts(
+        class_names=list("abcd"),
+        kind=kind,
+        num_examples=ROWS,
+        example_shape=[FEATURES],
+        input_shape=[FEATURES],
+        mean=[0.0] * FEATURES,
+        std=[1.0] * FEATURES,
+        class_shares=[0.25] * CLASSES,
+        mean_candidates=2.2 if kind.is_ambiguous else 1.0,
+        candidate_rates=(0.6 * np.eye(CLASSES) + 0.1).tolist(),
+        inputs_digest="",
+    )
+    return build_learner(Settings.from_config(tiny_config(sizes, values)), facts, "cpu")
+
+
+@dataclasses.dataclass
+class Stepper:
+    learner: object
+    layout: Layout
+    data: dict
+
+    def __post_init__(self):
+        placed = functools.partial(jax.jit, out_shardings=self.layout.replicated, donate_argnums=0)
+        # assert_max_traces raises if a later step would compile again.
+        chex.clear_trace_counter()
+        self.step = placed(chex.assert_max_traces(lambda *a: self.learner.train_step(*a), n=1))
+        self.end_epoch = placed(self.learner.end_epoch)
+
+    def run(self, state, start, stop):
+        state, losses = self.layout.replicate(jax.tree.map(np.copy, state)), []
+        for step in range(start, stop):
+            order = np.random.default_rng(step // 2).permutation(ROWS).reshape(2, BATCH)
+            batch = {name: column[order[step % 2]] for name, column in self.data.items()}
+            state, metrics = self.step(state, jax.device_put(batch, self.layout.batched))
+            losses.append(np.asarray(metrics.values))
+            if step % 2:
+                state = self.end_epoch(state)
+        return jax.device_get(state), np.array(losses)
+
+
+def case_name(value):
+    return "-".join(map(str, value.values())) if isinstance(value, dict) else str(value)
+
+
+@pytest.mark.usefixtures("quick_compilation")
+@pytest.mark.parametrize(("kind", "values"), EVERY_METHOD + STATEFUL_VARIANTS, ids=case_name)
+def test_contract(kind, values):
+    learner, data = make_learner(kind, values), make_data(kind)
+    start = jax.device_get(jax.jit(learner.initial_state)(np.uint32(0)))
+
+    one = Stepper(learner, Layout(jax.devices()[:1], BATCH), data)
+    end, metrics = one.run(start, 0, STEPS)
+    assert np.isfinite(metrics).all()
+    chex.assert_tree_all_finite(end.params)
+    assert not np.allclose(*(jax.tree.leaves(state.params)[0] for state in (start, end)))
+
+    middle, _ = one.run(start, 0, 3)
+    resumed, _ = one.run(from_arrays(start, to_arrays(middle)), 3, STEPS)
+    chex.assert_trees_all_equal(resumed, end)
+
+    four = Stepper(learner, Layout(jax.devices()[:4], BATCH), data)
+    sharded_end, sharded_metrics = four.run(start, 0, STEPS)
+    np.testing.assert_allclose(sharded_metrics, metrics, rtol=2e-3, atol=2e-4)
+    chex.assert_trees_all_close(sharded_end.variables, end.variables, rtol=2e-3, atol=2e-4)
+
+
+@pytest.mark.parametrize(
+    ("kind", "values"), [case for case in EVERY_METHOD if case[1]["method"] != "wsc"], ids=case_name
+)
+def test_every_method_takes_the_wsc_term(kind, values):
+    learner = make_learner(kind, {**values, "add_wsc": True})
+    state = jax.eval_shape(learner.initial_state, np.uint32(0))
+    batch = learner.batch_shapes()
+    _, metrics = jax.eval_shape(learner.train_step, state, batch)
+    probabilities, _ = jax.eval_shape(learner.predict, state.variables, batch["inputs"])
+    assert "loss/wsc" in metrics.names
+    assert probabilities.shape == (BATCH, CLASSES)
