@@ -1,0 +1,58 @@
+"""`wsc sweep`: train every cell of a table, for every seed."""
+
+import argparse
+
+from wsc_jax.cli.common import start_jax
+from wsc_jax.errors import UserError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", nargs="?", metavar="FILE", help="a sweep file, such as wsc_table1")
+    parser.add_argument(
+        "--config", metavar="FILE[:VARIANT]", help="instead of a sweep file, a recipe for --grid"
+    )
+    parser.add_argument(
+        "--grid",
+        action="append",
+        default=[],
+        metavar="KEY=A,B",
+        help="values of a config key to try; of several grids, the last gives the columns",
+    )
+    parser.add_argument(
+        "--seeds", type=int, nargs="+", default=[], help="default: the sweep file's or the config's"
+    )
+    parser.add_argument("--workdir", help="the folder of all the runs (default: under runs/)")
+    parser.add_argument("--dry-run", action="store_true", help="list the runs, and train nothing")
+    parser.epilog = "--config.KEY=VALUE sets a key in every run."
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.file and args.file.startswith("--"):  # argparse takes a flag with a space for a file.
+        args.overrides, args.file = [args.file, *args.overrides], None
+    if bool(args.file) == bool(args.config) or (args.file and args.grid):
+        raise UserError("Give either a sweep file, or --config=FILE with --grid KEY=A,B.")
+    start_jax()
+    from wsc_jax.compare import definition, markup, results, runner, tables
+    from wsc_jax.compare.plan import make_plan
+    from wsc_jax.config.overrides import parse_overrides
+    from wsc_jax.training.run_folder import RunFolder
+
+    overrides = parse_overrides(args.overrides)
+    if args.file:
+        asked = definition.from_file(args.file)
+    else:
+        asked = definition.from_grid(args.config, args.grid, overrides)
+    plan = make_plan(asked, overrides, args.seeds)
+    sweep = RunFolder(args.workdir or f"runs/{asked.name}")
+    if args.dry_run:
+        runner.check_folders(plan, sweep)
+        for planned in plan.runs:
+            folder = runner.folder_of(planned, sweep)
+            print(f"{runner.state_of(planned, sweep):8}  {planned.name}  {folder.path}")
+        return
+    runner.run_sweep(plan, sweep)
+    comparison = results.read_sweep(sweep)
+    metrics = dict.fromkeys([tables.default_metrics(comparison)[0]])
+    if any(cell.quoted for cell in comparison.cells.values()):
+        metrics[comparison.quoted_metric] = None
+    print("\n".join(markup.markdown(tables.build_table(comparison, name)) for name in metrics))

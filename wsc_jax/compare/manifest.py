@@ -1,0 +1,97 @@
+"""`sweep.json`, which tells a report the place of each run folder in a table."""
+
+import dataclasses
+import hashlib
+import re
+
+import filelock
+
+from wsc_jax.errors import UserError
+from wsc_jax.training.run_folder import RunFolder
+
+MANIFEST = "sweep.json"
+FAILURE = "failure.json"  # in the folder of a run whose loss was not finite
+LAST_FIVE = "test_accuracy_last5"
+
+
+@dataclasses.dataclass(frozen=True)
+class Cell:
+    row: str
+    column: str  # empty in a table of one column
+    seeds: list[int]
+    quoted: list[float]  # the paper's percentage, then its standard deviation, as far as known
+    changed: list[str]  # the keys in which the command line took the run away from the sweep's
+
+    def folder(self, sweep: RunFolder, seed: int) -> RunFolder:
+        names = [safe_name(name) for name in (self.row, self.column) if name]
+        return RunFolder(sweep.path.joinpath(*names, f"seed{seed}"))
+
+
+@dataclasses.dataclass(frozen=True)
+class Manifest:
+    title: str
+    rows: list[str]
+    columns: list[str]
+    cells: list[Cell]
+    quoted_metric: str = LAST_FIVE
+
+
+def safe_name(name: str) -> str:
+    """A readable file name that no other name shares, even where case is ignored."""
+    plain = re.sub(r"[^a-z0-9_.,=+]+", "-", name.lower())[:80].strip("-.")
+    if plain == name and not name.endswith(".json"):
+        return plain
+    digest = hashlib.sha256(name.encode(errors="backslashreplace")).hexdigest()[:6]
+    return f"{plain}-{digest}".lstrip("-")
+
+
+def read_manifest(folder: RunFolder) -> Manifest:
+    content = folder.read_json(MANIFEST)
+    del content["format_version"]
+    try:
+        return Manifest(**{**content, "cells": [Cell(**cell) for cell in content["cells"]]})
+    except (KeyError, TypeError) as error:
+        raise UserError(
+            f"{folder.path / MANIFEST} is damaged. Delete it, and run the sweep again: its "
+            "finished runs are kept."
+        ) from error
+
+
+def save_manifest(folder: RunFolder, manifest: Manifest) -> None:
+    """Saves `manifest`, together with the runs that earlier commands left in `folder`."""
+
+    def save() -> None:
+        is_new = not folder.has(MANIFEST)
+        merged = manifest if is_new else _merged(folder, read_manifest(folder), manifest)
+        folder.write_json(MANIFEST, dataclasses.asdict(merged))
+
+    with folder.writing(MANIFEST):
+        folder.path.mkdir(parents=True, exist_ok=True)
+        if folder.is_remote:
+            save()
+        else:
+            with filelock.FileLock(folder.path / ".sweep.lock"):
+                save()
+
+
+def _merged(folder: RunFolder, old: Manifest, new: Manifest) -> Manifest:
+    cells = {(cell.row, cell.column): cell for cell in new.cells}
+    for cell in old.cells:
+        if begun := [seed for seed in cell.seeds if cell.folder(folder, seed).has("config.json")]:
+            asked = cells.get((cell.row, cell.column), dataclasses.replace(cell, seeds=[]))
+            cells[cell.row, cell.column] = dataclasses.replace(
+                asked,
+                seeds=sorted({*asked.seeds, *begun}),
+                changed=sorted({*asked.changed, *cell.changed}),
+            )
+    return dataclasses.replace(
+        new,
+        rows=_in_order(old.rows, new.rows, {row for row, _ in cells}),
+        columns=_in_order(old.columns, new.columns, {column for _, column in cells}),
+        cells=list(cells.values()),
+    )
+
+
+def _in_order(old: list[str], new: list[str], used: set[str]) -> list[str]:
+    names = new if used <= set(new) else dict.fromkeys(old + new)
+    return [name for name in names if name in used]

@@ -1,0 +1,83 @@
+"""From a sweep's definition to the checked settings of each of its runs."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from wsc_jax.compare.definition import Definition, Flags
+from wsc_jax.compare.manifest import Cell, Manifest
+from wsc_jax.config import default_config, load_config
+from wsc_jax.config.overrides import apply_overrides, set_values
+from wsc_jax.config.settings import Settings, checked, flatten
+from wsc_jax.errors import UserError
+
+
+@dataclasses.dataclass(frozen=True)
+class PlannedRun:
+    cell: Cell
+    settings: Settings
+
+    @property
+    def name(self) -> str:
+        return f"{_cell_name(self.cell.row, self.cell.column)}, seed {self.settings.seed}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    manifest: Manifest
+    runs: list[PlannedRun]
+
+
+def make_plan(
+    definition: Definition, overrides: Mapping[str, str], seeds: Sequence[int] = ()
+) -> Plan:
+    """`overrides` and `seeds` come from the command line, and win over the definition."""
+    if seeds and "seed" in overrides:
+        raise UserError("Give either --seeds or --config.seed, not both.")
+    seeds = seeds or (() if "seed" in overrides else definition.seeds)
+    seeds = list(dict.fromkeys(checked("Each seed", seed, 0) for seed in seeds))
+    load = cache(lambda name: load_config(name).to_dict())
+    cells, runs = [], []
+    for (row, column), layers in definition.layers.items():
+        try:
+            settings, changed = _settings(_config(layers, load), overrides)
+        except UserError as error:
+            raise UserError(f"In the cell {_cell_name(row, column)}: {error}") from error
+        quoted = definition.quoted.get((row, column), [])
+        cell = Cell(row, column, seeds or [settings.seed], quoted, changed)
+        cells.append(cell)
+        runs += [PlannedRun(cell, dataclasses.replace(settings, seed=s)) for s in cell.seeds]
+    # Seed by seed, so that a sweep stopped early has something in every cell.
+    runs.sort(key=lambda run: run.cell.seeds.index(run.settings.seed))
+    manifest = Manifest(
+        definition.title, definition.rows, definition.columns, cells, definition.quoted_metric
+    )
+    return Plan(manifest, runs)
+
+
+def _config(layers: Sequence[Any], load: Callable[[str], dict[str, Any]]) -> ConfigDict:
+    # Loaded first, since a config file may register a method, and with it a section.
+    loaded = [load(layer) if isinstance(layer, str) else layer for layer in layers]
+    config = default_config()
+    for layer in loaded:
+        if isinstance(layer, Flags):
+            apply_overrides(config, layer)
+        else:
+            set_values(config, flatten(layer))
+    return config
+
+
+def _settings(config: ConfigDict, overrides: Mapping[str, str]) -> tuple[Settings, list[str]]:
+    """The settings after `overrides`, and those keys of theirs that change what is trained."""
+    before = flatten(config.to_dict())
+    apply_overrides(config, overrides)
+    settings = Settings.from_config(config)
+    after = settings.identity()
+    return settings, [key for key in after if key != "seed" and after[key] != before[key]]
+
+
+def _cell_name(row: str, column: str) -> str:
+    return f"{row} / {column}" if column else row

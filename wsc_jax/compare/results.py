@@ -1,0 +1,135 @@
+"""What sweep folders and run folders hold, read without importing JAX."""
+
+import dataclasses
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from wsc_jax.compare.manifest import FAILURE, LAST_FIVE, MANIFEST, read_manifest
+from wsc_jax.errors import UserError
+from wsc_jax.training.run_folder import RunFolder
+
+logger = logging.getLogger(__name__)
+
+# Runs that differ only in these keys are repeats of one experiment.
+REPEAT_KEYS = frozenset(
+    {"format_version", "seed", "log_every", "eval_every", "checkpoint_every"}
+    | {"profile_steps", "probe"}
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class RunResult:
+    folder: RunFolder
+    finished: bool
+    failed: bool
+    vanished: bool  # whether it ended with a class that it no longer predicts
+    numbers: dict[str, float]  # of summary.json and timing.json, once it is finished
+
+
+@dataclasses.dataclass(frozen=True)
+class CellResult:
+    row: str
+    column: str
+    runs: list[RunResult]
+    quoted: Sequence[float] = ()
+    changed: Sequence[str] = ()
+
+    def values(self, metric: str) -> list[float]:
+        return [run.numbers[metric] for run in self.runs if metric in run.numbers]
+
+
+@dataclasses.dataclass(frozen=True)
+class Comparison:
+    title: str
+    rows: list[str]
+    columns: list[str]
+    cells: dict[tuple[str, str], CellResult]
+    quoted_metric: str = LAST_FIVE
+
+    def metrics(self) -> set[str]:
+        return {name for cell in self.cells.values() for run in cell.runs for name in run.numbers}
+
+
+def read_comparisons(paths: Sequence[str]) -> list[Comparison]:
+    """One comparison for each sweep, and one for all the plain runs together."""
+    found: dict[str, RunFolder] = {}
+    for path in paths:
+        inside = {str(folder.path): folder for folder in _search(RunFolder(path))}
+        if not inside:
+            raise UserError(f"{path} holds no sweep and no run. Give the --workdir of one.")
+        found.update(inside)
+    sweeps = [read_sweep(folder) for folder in found.values() if folder.has(MANIFEST)]
+    runs = [folder for folder in found.values() if not folder.has(MANIFEST)]
+    return sweeps + ([_group(runs)] if runs else [])
+
+
+def read_sweep(folder: RunFolder) -> Comparison:
+    manifest, cells = read_manifest(folder), {}
+    for cell in manifest.cells:
+        runs = [_read_run(cell.folder(folder, seed)) for seed in cell.seeds]
+        result = CellResult(cell.row, cell.column, runs, cell.quoted, cell.changed)
+        cells[cell.row, cell.column] = result
+    return Comparison(
+        manifest.title, manifest.rows, manifest.columns, cells, manifest.quoted_metric
+    )
+
+
+def _search(folder: RunFolder, depth: int = 3) -> Iterator[RunFolder]:
+    if not folder.path.is_dir():
+        return
+    if folder.has(MANIFEST) or folder.has("config.json"):
+        yield folder
+    elif depth:
+        for child in sorted(folder.path.iterdir()):
+            yield from _search(RunFolder(child), depth - 1)
+
+
+def _read_run(folder: RunFolder) -> RunResult:
+    summary = folder.read_json("summary.json") if folder.has("summary.json") else {}
+    if not summary.get("finished"):
+        return RunResult(folder, False, folder.has(FAILURE), False, {})
+    timing = folder.read_json("timing.json") if folder.has("timing.json") else {}
+    numbers = {
+        name: value
+        for name, value in _dotted({**timing, **summary}).items()
+        if type(value) in (int, float) and name != "format_version"
+    }
+    return RunResult(folder, True, False, bool(summary.get("vanished_classes")), numbers)
+
+
+def _group(folders: Sequence[RunFolder]) -> Comparison:
+    stored = [_dotted(folder.read_json("config.json")) for folder in folders]
+    configs = [_experiment_keys(config) for config in stored]
+    differing = [
+        key
+        for key in dict.fromkeys(key for config in configs for key in config)
+        if len({str(config[key]) for config in configs if key in config}) > 1
+    ]
+    groups: dict[str, dict[Any, RunResult]] = {}
+    for folder, config, whole in zip(folders, configs, stored, strict=True):
+        name = ", ".join(f"{key}={config[key]}" for key in differing if key in config)
+        seeds = groups.setdefault(name or str(config.get("method", "run")), {})
+        first = seeds.setdefault(whole.get("seed"), _read_run(folder))
+        if first.folder is not folder:
+            logger.warning(f"{folder.path} repeats {first.folder.path}, so it is left out.")
+    cells = {(row, ""): CellResult(row, "", list(runs.values())) for row, runs in groups.items()}
+    return Comparison("Runs", list(groups), [""], cells)
+
+
+def _experiment_keys(config: Mapping[str, Any]) -> dict[str, Any]:
+    uses_wsc = config.get("method") == "wsc" or config.get("add_wsc")
+    return {
+        key: value
+        for key, value in config.items()
+        if key not in REPEAT_KEYS and (uses_wsc or not key.startswith("wsc."))
+    }
+
+
+def _dotted(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    # Not `config.settings.flatten`, whose module takes seconds to import.
+    flat = {}
+    for name, value in values.items():
+        is_section = isinstance(value, dict)
+        flat.update(_dotted(value, f"{prefix}{name}.") if is_section else {prefix + name: value})
+    return flat

@@ -1,0 +1,119 @@
+"""A comparison's figures for one metric, as cells of plain text or as records of numbers."""
+
+import dataclasses
+import statistics
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from wsc_jax.compare.results import CellResult, Comparison
+
+VANISHED, FAILED = "†", "‡"
+RECORD_HEADER = (
+    *("table", "metric", "row", "column", "mean", "std", "seeds_counted", "seeds_planned"),
+    *("failed", "with_vanished_classes", "quoted_mean", "quoted_std"),
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    caption: str
+    header: list[str]
+    rows: list[list[str]]
+    notes: list[str]
+
+
+def default_metrics(comparison: Comparison) -> list[str]:
+    """The last five epochs and the best one: of the test set, if there is one."""
+    known = comparison.metrics()
+    if known and not known & {"test_accuracy_last5", "validation_accuracy_last5"}:
+        return ["train_loss"]
+    split = "validation" if known and "test_accuracy_last5" not in known else "test"
+    return [f"{split}_accuracy_last5", f"{split}_accuracy_best"]
+
+
+def build_table(comparison: Comparison, metric: str) -> Table:
+    cells = comparison.cells.values()
+    quoting = {cell.column for cell in cells if _quoted(comparison, cell, metric)}
+    most = _most_seeds(comparison)
+    header, rows = [""], [[row] for row in comparison.rows]
+    for column in comparison.columns:
+        header += [column or "measured"] + (["quoted"] if column in quoting else [])
+        for line in rows:
+            cell = comparison.cells.get((line[0], column))
+            line.append(_measured(cell, metric, most) if cell else "")
+            if column in quoting:
+                line.append(" ± ".join(map(str, _quoted(comparison, cell, metric))) if cell else "")
+    caption = f"{comparison.title}: {_describe(metric)}"
+    return Table(caption, header, rows, list(_notes(comparison, metric, bool(quoting))))
+
+
+def records(comparison: Comparison, metric: str) -> Iterator[list[Any]]:
+    """A row under `RECORD_HEADER` for each cell. Accuracies are percentages."""
+    for cell in comparison.cells.values():
+        values = _values(cell, metric)
+        yield [
+            *(comparison.title, metric, cell.row, cell.column),
+            statistics.fmean(values) if values else None,
+            statistics.stdev(values) if len(values) > 1 else None,
+            len(values),
+            len(cell.runs),
+            sum(run.failed for run in cell.runs),
+            sum(run.vanished for run in cell.runs),
+            *[*_quoted(comparison, cell, metric), None, None][:2],
+        ]
+
+
+def _is_accuracy(metric: str) -> bool:
+    return "accuracy" in metric
+
+
+def _values(cell: CellResult, metric: str) -> list[float]:
+    return [value * (100 if _is_accuracy(metric) else 1) for value in cell.values(metric)]
+
+
+def _quoted(comparison: Comparison, cell: CellResult, metric: str) -> Sequence[float]:
+    return cell.quoted if metric == comparison.quoted_metric and not cell.changed else ()
+
+
+def _most_seeds(comparison: Comparison) -> int:
+    return max((len(cell.runs) for cell in comparison.cells.values()), default=0)
+
+
+def _measured(cell: CellResult, metric: str, seeds: int) -> str:
+    values, form = _values(cell, metric), ".2f" if _is_accuracy(metric) else ".4g"
+    text = format(statistics.fmean(values), form) if values else "–"
+    if len(values) > 1:
+        text += f" ± {statistics.stdev(values):{form}}"
+    if len(values) < seeds:
+        text += f" ({len(values)} of {seeds})"
+    marks = VANISHED * any(run.vanished for run in cell.runs)
+    marks += FAILED * any(run.failed for run in cell.runs)
+    return f"{text} {marks}".strip()
+
+
+def _describe(metric: str) -> str:
+    text = metric.replace("_last5", ", mean of the last five epochs")
+    text = text.replace("_best", " at the best epoch").replace("knn", "k-NN").replace("_", " ")
+    return f"{text} (%)" if _is_accuracy(metric) else text
+
+
+def _notes(comparison: Comparison, metric: str, quotes: bool) -> Iterator[str]:
+    cells = list(comparison.cells.values())
+    seeds = _most_seeds(comparison)
+    yield "One seed." if seeds == 1 else f"Mean ± standard deviation over {seeds} seeds."
+    if any(len(cell.values(metric)) < seeds for cell in cells):
+        yield "(k of n): only k seeds have finished with this figure."
+    if metric == "test_accuracy_best":
+        yield "The best epoch is picked with test labels, so it flatters every method."
+    if any(run.vanished for cell in cells for run in cell.runs):
+        yield f"{VANISHED} A run ended with classes that it had stopped predicting."
+    if any(run.failed for cell in cells for run in cell.runs):
+        yield f"{FAILED} A run failed with a loss that was not finite, and is not in the mean."
+    if quotes:
+        yield "Quoted figures are the paper's, and were not measured here."
+    changed = sorted({key for cell in cells if cell.quoted for key in cell.changed})
+    if changed and metric == comparison.quoted_metric:
+        yield (
+            f"The paper's figures are left out where overrides changed {', '.join(changed)}: "
+            "they are not comparable."
+        )
