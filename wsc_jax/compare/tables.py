@@ -81,7 +81,7 @@ def _most_seeds(comparison: Comparison) -> int:
 
 def _measured(cell: CellResult, metric: str, seeds: int) -> str:
     values, form = _values(cell, metric), ".2f" if _is_accuracy(metric) else ".4g"
-    text = format(statistics.fmean(values), form) if values else "–"
+    text = format(statistics.fmean(values), form) if values else "—"
     if len(values) > 1:
         text += f" ± {statistics.stdev(values):{form}}"
     if len(values) < seeds:
