@@ -1,0 +1,96 @@
+"""PaPi: a linear classifier whose targets guide the similarities to class prototypes."""
+
+import dataclasses
+from typing import ClassVar
+
+import jax.numpy as jnp
+from jax import Array
+
+from wsc_jax.errors import check_range
+from wsc_jax.losses.regularizers import consistency_loss, divergence_loss, masked_mean
+from wsc_jax.methods.base import PARTIAL_KINDS, Batch, Method, Objective, ramp, run_views
+from wsc_jax.methods.memory import ConfidenceTable
+from wsc_jax.methods.partial.mixup import Mixup
+from wsc_jax.methods.partial.prototypes import (
+    Prototypes,
+    best_candidate,
+    check_momenta,
+    momentum_at,
+)
+from wsc_jax.similarity import partial_posterior
+
+
+@dataclasses.dataclass(frozen=True)
+class PaPiOptions:
+    """The config section `papi`."""
+
+    section: ClassVar[str] = "papi"
+
+    alignment_weight: float = 1.0
+    warmup: float = 0.02  # share of the run over which that weight rises from 0
+    temperature: float = 0.3
+    target_momentum: tuple[float, ...] = (0.95, 0.8)  # at the run's start and end
+    prototype_momentum: tuple[float, ...] = (0.9, 0.5)  # the same; applied once an example
+    mixup_alpha: float = 8.0
+
+    def __post_init__(self) -> None:
+        check_range(f"{self.section}.alignment_weight", self.alignment_weight, 0)
+        check_range(f"{self.section}.warmup", self.warmup, 0, 1)
+        for name in ("temperature", "mixup_alpha"):
+            check_range(f"{self.section}.{name}", getattr(self, name), 0.001)
+        for name in ("target_momentum", "prototype_momentum"):
+            check_momenta(f"{self.section}.{name}", getattr(self, name))
+
+
+class PaPi(Method):
+    """Xia et al., "Towards Effective Visual Representations for Partial-Label Learning", CVPR 2023.
+
+    The defaults are those of the authors' code. Deviations:
+
+    - Both momenta follow their lines from the start; that code uses 0.99 in the first epoch.
+    - The projector is `model.projector`. The two views share one batch norm, as do their mixtures.
+    - Unlabeled rows join the alignment, but neither the classification nor the prototypes.
+    """
+
+    Options: ClassVar[type] = PaPiOptions
+    accepts = PARTIAL_KINDS
+    views = ("weak", "strong1")
+
+    def setup(self) -> None:
+        super().setup()
+        self.targets = ConfidenceTable((self.task.num_examples, self.task.num_classes))
+        self.prototypes = Prototypes((self.task.num_classes, self.network.spec.projector[-1]))
+
+    def __call__(self, batch: Batch, step: Array) -> Objective:
+        options, progress = self.options, self.progress(step)
+        logits, features = run_views(self.network, batch, self.views)
+        momentum = momentum_at(progress, options.target_momentum)
+        posterior = partial_posterior(logits[0], batch.candidates)
+        targets = momentum * self.targets.lookup(batch) + (1 - momentum) * posterior
+        self.targets.write(batch.index, targets)
+
+        weight = options.alignment_weight * ramp(progress, (0, options.warmup))
+        terms = {
+            "supervised": masked_mean(consistency_loss(logits[0], targets), batch.labeled),
+            "alignment": weight * self._alignment(batch, targets),
+        }
+        self.prototypes.update(
+            jnp.concatenate(self.network.embed(features, train=True)),
+            best_candidate(logits, batch.candidates).ravel(),
+            jnp.tile(batch.labeled, len(self.views)),
+            momentum_at(progress, options.prototype_momentum),
+        )
+        return Objective({**terms, **self.added_terms(logits[0], batch, batch.labeled)}, targets)
+
+    def added_terms(self, logits: Array, batch: Batch, rows: Array) -> dict[str, Array]:
+        """A subclass's terms on the weak view of the `rows` whose candidates are trusted."""
+        return {}
+
+    def _alignment(self, batch: Batch, targets: Array) -> Array:
+        mixup = Mixup.draw(self.make_rng("method"), self.options.mixup_alpha, len(targets))
+        mixed = batch._replace(views={name: mixup.blend(batch.views[name]) for name in self.views})
+        _, features = run_views(self.network, mixed, self.views)
+        embeddings = self.network.embed(features, train=True)
+        logits = self.prototypes.similarities(embeddings) / self.options.temperature
+        own, other = (divergence_loss(logits, t) for t in (targets, targets[mixup.partners]))
+        return jnp.sum(mixup.share * own + (1 - mixup.share) * other, axis=0).mean()

@@ -1,0 +1,105 @@
+"""PiCO: contrast by predicted class, with targets that drift to the nearest prototype."""
+
+import dataclasses
+from typing import ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from wsc_jax.errors import check_range
+from wsc_jax.losses.regularizers import consistency_loss, masked_mean
+from wsc_jax.methods.base import PARTIAL_KINDS, Batch, Method, Objective
+from wsc_jax.methods.memory import ConfidenceTable
+from wsc_jax.methods.partial.moco import MomentumEncoder, Pool, Queue
+from wsc_jax.methods.partial.prototypes import (
+    Prototypes,
+    best_candidate,
+    check_momenta,
+    momentum_at,
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class PiCOOptions:
+    """The config section `pico`."""
+
+    section: ClassVar[str] = "pico"
+
+    contrast_weight: float = 0.5  # the paper's lambda
+    temperature: float = 0.07
+    warmup: float = 0.00125  # share of the run with uniform targets; rounds up to whole epochs
+    target_momentum: tuple[float, ...] = (0.95, 0.8)  # phi, at the run's start and end
+    prototype_momentum: float = 0.99  # gamma, applied once an example
+    key_horizon: float = 0.0064  # share of the run that the momentum encoder averages over
+    queue_size: int = 8192  # at most the number of examples is used
+
+    def __post_init__(self) -> None:
+        check_range(f"{self.section}.contrast_weight", self.contrast_weight, 0)
+        check_range(f"{self.section}.temperature", self.temperature, 0.001)
+        check_range(f"{self.section}.queue_size", self.queue_size, 1)
+        check_momenta(f"{self.section}.target_momentum", self.target_momentum)
+        for name in ("warmup", "prototype_momentum", "key_horizon"):
+            check_range(f"{self.section}.{name}", getattr(self, name), 0, 1)
+
+
+class Encoded(NamedTuple):
+    logits: Array  # [N, C], of the weak view
+    similarities: Array  # [N, C], of the queries to the prototypes
+    targets: Array  # [N, C]
+    pool: Pool
+    is_warm: Array
+
+
+class PiCO(Method):
+    """Wang et al., "PiCO: Contrastive Label Disambiguation for Partial Label Learning", ICLR 2022.
+
+    As in the authors' code, the warm-up uses MoCo's loss, and prototypes are normalised once a
+    batch. Deviations:
+
+    - The key momentum is `1 - 1 / (key_horizon * steps)`, the paper's 0.999 in its 800 epochs of
+      CIFAR-10. In a short run, 0.999 would leave the keys to an untrained network.
+    - The queue starts empty, not random, and is no longer than the data set.
+    - The projector is `model.projector`, and batch norm is over the global batch, unshuffled.
+    - Unlabeled rows join the contrast, but neither the classification nor the prototypes.
+    """
+
+    Options: ClassVar[type] = PiCOOptions
+    accepts = PARTIAL_KINDS
+    views = ("weak", "strong1")
+
+    def setup(self) -> None:
+        super().setup()
+        task, options = self.task, self.options
+        self.targets = ConfidenceTable((task.num_examples, task.num_classes))
+        self.prototypes = Prototypes((task.num_classes, self.network.spec.projector[-1]))
+        self.key_encoder = MomentumEncoder(1 - 1 / max(options.key_horizon * task.total_steps, 1))
+        self.queue = Queue(min(options.queue_size, task.num_examples), options.temperature)
+
+    def __call__(self, batch: Batch, step: Array) -> Objective:
+        logits, _, targets, pool, is_warm = self.encode(batch, step, batch.labeled)
+        contrast = pool.losses(pool.same_class(), is_warm).mean()
+        terms = {
+            "supervised": masked_mean(consistency_loss(logits, targets), batch.labeled),
+            "contrast": self.options.contrast_weight * contrast,
+        }
+        return Objective(terms, targets)
+
+    def encode(self, batch: Batch, step: Array, reliable: Array) -> Encoded:
+        """Runs both encoders and advances the memory, trusting the `reliable` rows' candidates."""
+        options, progress = self.options, self.progress(step)
+        logits, features = self.network(batch.views["weak"], train=True)
+        queries = self.network.embed(features, train=True)
+        keys = self.key_encoder(self.network, batch.views["strong1"], step)
+        classes = best_candidate(logits, batch.candidates | ~reliable[:, None])
+
+        similarities = jax.lax.stop_gradient(self.prototypes.similarities(queries))
+        self.prototypes.update(queries, classes, reliable, options.prototype_momentum)
+
+        is_warm = progress >= options.warmup
+        nearest = jax.nn.one_hot(best_candidate(similarities, batch.candidates), logits.shape[1])
+        momentum = jnp.where(is_warm, momentum_at(progress, options.target_momentum), 1.0)
+        targets = momentum * self.targets.lookup(batch) + (1 - momentum) * nearest
+        self.targets.write(batch.index, targets)
+        pool = self.queue(queries, keys, classes, reliable)
+        return Encoded(logits, similarities, targets, pool, is_warm)
