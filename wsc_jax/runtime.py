@@ -36,7 +36,7 @@ def enable_compilation_cache() -> None:
     """Keep compiled programs between runs, unless the user has chosen a place for them."""
     import jax
 
-    if jax.config.jax_compilation_cache_dir is not None:
+    if jax.config.values["jax_compilation_cache_dir"] is not None:
         return
     try:
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "wsc_jax", "xla")
