@@ -1,0 +1,139 @@
+"""DivideMix."""
+
+import dataclasses
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.lax import stop_gradient
+
+from wsc_jax import similarity
+from wsc_jax.errors import check_range
+from wsc_jax.losses.log_space import log_probabilities
+from wsc_jax.losses.partial import likelihood_loss
+from wsc_jax.losses.regularizers import balance_loss, consistency_loss, masked_mean
+from wsc_jax.methods.base import NOISY_KINDS, Batch, Method, Objective, ramp, run_views
+from wsc_jax.methods.memory import Table
+
+NO_LOSS = -1.0
+
+
+@dataclasses.dataclass(frozen=True)
+class DivideMixOptions:
+    """The config section `dividemix`."""
+
+    warmup: float = 0.033  # share of the epochs, at least one, of plain cross-entropy
+    confidence_penalty: float = 0.0  # of the warm-up; the paper has 1 for asymmetric noise
+    threshold: float = 0.5  # a label is kept if its probability of being clean is above this
+    temperature: float = 0.5  # sharpens the targets
+    mixup: float = 4.0  # both parameters of the beta distribution
+    unlabeled_weight: float = 25.0  # the paper's lambda_u
+    ramp: float = 0.053  # share of the run, after the warm-up, over which that weight rises
+
+    def __post_init__(self) -> None:
+        for name in ("warmup", "threshold", "ramp"):
+            check_range(f"dividemix.{name}", getattr(self, name), 0, 1)
+        for name in ("temperature", "mixup"):
+            check_range(f"dividemix.{name}", getattr(self, name), 0.01)
+        for name in ("confidence_penalty", "unlabeled_weight"):
+            check_range(f"dividemix.{name}", getattr(self, name), 0)
+
+
+class DivideMix(Method):
+    """Li et al., "DivideMix: Learning with Noisy Labels as Semi-supervised Learning", ICLR 2020.
+
+    After a warm-up, a Gaussian mixture on each network's losses says which labels the other keeps.
+    A kept label is refined by the network's own prediction, the other rows are guessed by both
+    networks, and all are sharpened and mixed up. Prediction averages the two networks' logits.
+
+    Deviations: the networks train at once on the same batches, not in turns. A batch holds kept
+    and guessed rows in their natural shares, not in equal numbers, and an epoch covers all rows,
+    not the kept ones. The mixture is fitted to the losses seen while training, on the weak view,
+    not in a further pass, and never to an average over epochs. Both networks guess with the
+    batch's own statistics. As in the released code, the squared error is a mean over the classes.
+    Unlabeled rows are always guessed.
+    """
+
+    Options = DivideMixOptions
+    accepts = NOISY_KINDS
+    views = ("weak", "weak2")
+
+    def setup(self) -> None:
+        super().setup()
+        self.peer = self.make_network()
+        warmup_epochs = max(round(self.options.warmup * self.task.epochs), 1)
+        self.warmup_steps = warmup_epochs * self.task.steps_per_epoch
+        # Each has a column for each network.
+        self.losses = Table((self.task.num_examples, 2), fill=NO_LOSS)
+        self.clean = Table((self.task.num_examples, 2))
+
+    def __call__(self, batch: Batch, step: Array) -> Objective:
+        options, networks = self.options, (self.network, self.peer)
+        logits = stop_gradient(jnp.stack([run_views(n, batch, self.views)[0] for n in networks]))
+        losses = jax.vmap(likelihood_loss, (0, None), 1)(logits[:, 0], batch.candidates)
+        losses = jnp.where(batch.labeled[:, None], jnp.maximum(losses, 0.0), NO_LOSS)
+        self.losses.write(batch.index, losses)
+
+        # The first axis is the network, and each goes by the other's division.
+        predictions = jnp.exp(log_probabilities(logits)).mean(axis=1)
+        clean = self.clean.read(batch.index).T[::-1, :, None]
+        kept = clean > options.threshold
+        refined = clean * batch.candidates + (1 - clean) * predictions
+        targets = jnp.where(kept, refined, predictions.mean(axis=0))
+        targets = similarity.sharpen(targets, options.temperature)
+
+        # The warm-up is the same pass with every label kept as it is, and nothing mixed in.
+        warming = step < self.warmup_steps
+        estimate = jnp.where(warming, predictions[0], targets[0])
+        targets = jnp.where(warming, batch.candidates, targets)
+        kept = jnp.where(warming, batch.labeled, kept[..., 0])
+        shares, partners = draw_mixup(self.make_rng("method"), options.mixup, 2 * len(batch.index))
+        shares = jnp.where(warming, 1.0, shares)
+
+        inputs = jnp.stack([batch.views[name] for name in self.views], axis=1)
+        inputs = inputs.reshape(-1, *inputs.shape[2:])
+        terms = []
+        for k, network in enumerate(networks):
+            mixed_inputs, mixed_targets = (
+                shares[k] * x + (1 - shares[k]) * x[partners[k]]
+                for x in (inputs, targets[k].repeat(2, axis=0))
+            )
+            terms.append(self._terms(network, mixed_inputs, mixed_targets, kept[k].repeat(2), step))
+        return Objective(jax.tree.map(jnp.add, *terms), estimate, {"kept_share": kept.mean()})
+
+    def _terms(
+        self, network: Any, inputs: Array, targets: Array, kept: Array, step: Array
+    ) -> dict[str, Array]:
+        options, warming = self.options, step < self.warmup_steps
+        logits, _ = network(inputs, train=True)
+        log_p = log_probabilities(logits)
+        squared_error = jnp.mean((jnp.exp(log_p) - targets) ** 2, axis=1)
+        rise = ramp((step - self.warmup_steps) / self.task.total_steps, (0.0, options.ramp))
+        terms = {
+            "supervised": masked_mean(consistency_loss(logits, targets), kept),
+            "unlabeled": rise * options.unlabeled_weight * masked_mean(squared_error, ~kept),
+            "balance": ~warming * (balance_loss(logits) - math.log(self.task.num_classes)),
+        }
+        if options.confidence_penalty:
+            confidence = masked_mean(jnp.sum(jnp.exp(log_p) * log_p, axis=1), kept)
+            terms["confidence"] = warming * options.confidence_penalty * confidence
+        return terms
+
+    def end_epoch(self, step: Array) -> None:
+        losses = self.losses.read()
+        divide = jax.vmap(similarity.low_loss_posterior, in_axes=1, out_axes=1)
+        self.clean.write(None, divide(losses, losses != NO_LOSS))
+
+    def predict(self, inputs: Array) -> tuple[Array, Array]:
+        logits, features = self.network(inputs, train=False)
+        return (logits + self.peer(inputs, train=False)[0]) / 2, features
+
+
+def draw_mixup(key: Array, concentration: float, rows: int) -> tuple[Array, Array]:
+    """For each network, the share that a row keeps of itself, `[2]`, and partners, `[2, rows]`."""
+    share_key, partner_key = jax.random.split(key)
+    shares = jax.random.beta(share_key, concentration, concentration, (2,))
+    partners = jax.random.uniform(partner_key, (2, rows)).argsort(axis=1)
+    return jnp.maximum(shares, 1 - shares), partners

@@ -1,0 +1,60 @@
+"""Early-learning regularization."""
+
+import dataclasses
+
+import jax.numpy as jnp
+from jax import Array
+
+from wsc_jax import similarity
+from wsc_jax.errors import check_range
+from wsc_jax.losses.log_space import log_probabilities
+from wsc_jax.losses.partial import likelihood_loss
+from wsc_jax.losses.regularizers import masked_mean
+from wsc_jax.methods.base import NOISY_KINDS, Batch, Method, Objective
+from wsc_jax.methods.memory import Table
+
+LEAST_DISAGREEMENT = 1e-4
+
+
+@dataclasses.dataclass(frozen=True)
+class ELROptions:
+    """The config section `elr`."""
+
+    weight: float = 3.0  # of the regularizer; the paper's lambda
+    momentum: float = 0.7  # share of a target that each visit keeps; the paper's beta
+
+    def __post_init__(self) -> None:
+        check_range("elr.weight", self.weight, 0)
+        check_range("elr.momentum", self.momentum, 0, 0.999)
+
+
+class ELR(Method):
+    """Liu et al., "Early-Learning Regularization Prevents Memorization of Noisy Labels", 2020.
+
+    Cross-entropy plus `weight * log(1 - <p, t>)`, where the target t is a running average of the
+    example's predictions that starts at zero. This is ELR, not the two-network ELR+.
+
+    Deviations: `1 - <p, t>` is kept above 1e-4, where the released code clips p by as much.
+    Unlabeled rows add no loss.
+    """
+
+    Options = ELROptions
+    accepts = NOISY_KINDS
+
+    def setup(self) -> None:
+        super().setup()
+        self.targets = Table((self.task.num_examples, self.task.num_classes))
+
+    def __call__(self, batch: Batch, step: Array) -> Objective:
+        logits, _ = self.network(batch.views["weak"], train=True)
+        kept = self.options.momentum
+        targets = kept * self.targets.read(batch.index) + (1 - kept) * similarity.prediction(logits)
+        self.targets.write(batch.index, targets)
+
+        agreement = jnp.sum(jnp.exp(log_probabilities(logits)) * targets, axis=1)
+        regularizer = jnp.log(jnp.maximum(1 - agreement, LEAST_DISAGREEMENT))
+        terms = {
+            "supervised": masked_mean(likelihood_loss(logits, batch.candidates), batch.labeled),
+            "early_learning": self.options.weight * masked_mean(regularizer, batch.labeled),
+        }
+        return Objective(terms, targets / targets.sum(axis=1, keepdims=True))

@@ -1,0 +1,80 @@
+"""Forward loss correction."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from wsc_jax import similarity
+from wsc_jax.errors import UserError, check_choice, check_range
+from wsc_jax.losses.noisy import forward_loss
+from wsc_jax.losses.regularizers import masked_mean
+from wsc_jax.methods.base import NOISY_KINDS, Batch, Method, Objective
+from wsc_jax.methods.memory import Table
+from wsc_jax.transition import anchor_transition
+
+
+@dataclasses.dataclass(frozen=True)
+class ForwardOptions:
+    """The config section `forward`."""
+
+    transition: str = "estimated"  # from anchor points; or "known", from the true labels
+    warmup: float = 0.1  # share of the epochs, at least one, before T is estimated
+
+    def __post_init__(self) -> None:
+        check_choice("forward.transition", self.transition, ("estimated", "known"))
+        check_range("forward.warmup", self.warmup, 0, 1)
+
+
+class Forward(Method):
+    """Patrini et al., "Making Deep Neural Networks Robust to Label Noise", CVPR 2017.
+
+    Minimises `-log (p T)[observed]`. A known T is used from the start. Otherwise T is the identity,
+    which gives cross-entropy, until anchor points estimate it once at the end of the warm-up.
+
+    Deviations: the paper's two trainings are two phases of one run, under one learning-rate
+    schedule. Anchors are chosen among the predictions made while training, not in a further pass,
+    and by `anchor_transition`'s quantile. Unlabeled rows can be anchors, and add no loss.
+    """
+
+    Options = ForwardOptions
+    accepts = NOISY_KINDS
+
+    def setup(self) -> None:
+        super().setup()
+        task = self.task
+        if self.options.transition == "estimated":
+            warmup_epochs = max(round(self.options.warmup * task.epochs), 1)
+            self.warmup_steps = warmup_epochs * task.steps_per_epoch
+            self.predictions = Table((task.num_examples, task.num_classes))
+            self.anchored = self.variable("memory", "anchored", jnp.eye, task.num_classes)
+        elif task.candidate_rates is None:
+            raise UserError(
+                "forward.transition=known needs true training labels, and this data set has none. "
+                "Use forward.transition=estimated."
+            )
+
+    def __call__(self, batch: Batch, step: Array) -> Objective:
+        logits, _ = self.network(batch.views["weak"], train=True)
+        if self.options.transition == "known":
+            transition = jnp.asarray(self.task.candidate_rates, jnp.float32)
+            estimate = similarity.noisy_posterior(logits, batch.candidates, transition)
+        else:
+            transition, prediction = self.anchored.value, similarity.prediction(logits)
+            self.predictions.write(batch.index, prediction)
+            posterior = similarity.noisy_posterior(logits, batch.candidates, transition)
+            # Under the identity, the posterior would only repeat the label.
+            estimate = jnp.where(step < self.warmup_steps, prediction, posterior)
+        term = masked_mean(forward_loss(logits, batch.candidates, transition), batch.labeled)
+        metrics = {"transition_diagonal": transition.diagonal().mean()}
+        return Objective({"supervised": term}, estimate, metrics)
+
+    def end_epoch(self, step: Array) -> None:
+        if self.options.transition == "estimated":
+            predictions, current = self.predictions.read(), self.anchored.value
+            self.anchored.value = jax.lax.cond(
+                step == self.warmup_steps,
+                lambda: anchor_transition(predictions, predictions.any(axis=1)),
+                lambda: current,
+            )

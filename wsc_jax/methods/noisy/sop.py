@@ -1,0 +1,85 @@
+"""Sparse over-parameterization."""
+
+import dataclasses
+from collections.abc import Mapping
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.lax import stop_gradient
+
+from wsc_jax import similarity
+from wsc_jax.errors import check_range
+from wsc_jax.losses.log_space import log_probabilities
+from wsc_jax.losses.partial import likelihood_loss
+from wsc_jax.losses.regularizers import balance_loss, divergence_loss, masked_mean
+from wsc_jax.methods.base import NOISY_KINDS, Batch, Method, Objective, run_views
+
+LEAST_PROBABILITY = 1e-4
+
+
+@dataclasses.dataclass(frozen=True)
+class SOPOptions:
+    """The config section `sop`."""
+
+    u_rate: float = 10.0  # learning rate of u, which adds to the label's probability
+    v_rate: float = 10.0  # learning rate of v, which takes from the other classes'
+    consistency: float = 0.0  # weight of the weak-to-strong divergence; SOP+ has 0.9
+    balance: float = 0.0  # weight of the class-balance term; SOP+ has 0.1
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            check_range(f"sop.{name}", value, 0)
+
+
+class SOP(Method):
+    """Liu et al., "Robust Training under Label Noise by Over-parameterization", ICML 2022.
+
+    Each example's label noise is `s = u^2 y - v^2 (1 - y)`, with u and v starting near zero. The
+    network and u minimise the cross-entropy of `p + s`, floored and normalised; v minimises
+    `|onehot(argmax p) + s - y|^2`. Both are batch means, and the rates are for batches of 128.
+
+    Deviations: as in the released code, the squares are capped at 1, where the paper projects u
+    and v onto [-1, 1]. Unlabeled rows take part in consistency only.
+    """
+
+    Options = SOPOptions
+    accepts = NOISY_KINDS
+
+    def setup(self) -> None:
+        super().setup()
+        start, rows = nn.initializers.normal(1e-8), self.task.num_examples
+        # Only the label's entry of u has any effect, so one number an example is enough.
+        self.u = self.param("sop_u", start, (rows, 1))
+        self.v = self.param("sop_v", start, (rows, self.task.num_classes))
+
+    def __call__(self, batch: Batch, step: Array) -> Objective:
+        logits, _ = run_views(self.network, batch, self.view_names())
+        options, label = self.options, batch.candidates
+        added = jnp.where(label, jnp.minimum(self.u[batch.index] ** 2, 1.0), 0.0)
+        removed = jnp.where(label, 0.0, jnp.minimum(self.v[batch.index] ** 2, 1.0))
+
+        noisy = jnp.exp(log_probabilities(logits[0])) + added - stop_gradient(removed)
+        noisy_logits = jnp.log(jnp.maximum(noisy, LEAST_PROBABILITY))
+        predicted = jax.nn.one_hot(logits[0].argmax(axis=1), self.task.num_classes)
+        residual = predicted + stop_gradient(added) - removed - label
+        terms = {
+            "supervised": masked_mean(likelihood_loss(noisy_logits, label), batch.labeled),
+            "residual": masked_mean(jnp.sum(residual**2, axis=1), batch.labeled),
+        }
+        prediction = similarity.prediction(logits[0])
+        if options.consistency:
+            divergence = divergence_loss(logits[1], prediction)
+            terms["consistency"] = options.consistency * divergence.mean()
+        if options.balance:
+            terms["balance"] = options.balance * balance_loss(logits[0], rows=batch.labeled)
+        return Objective(terms, prediction)
+
+    @nn.nowrap
+    def view_names(self) -> tuple[str, ...]:
+        return ("weak", "strong1") if self.options.consistency else ("weak",)
+
+    @nn.nowrap
+    def plain_sgd_rates(self, base_rate: float) -> Mapping[str, float]:
+        return {"sop_u": self.options.u_rate, "sop_v": self.options.v_rate}
