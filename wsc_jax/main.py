@@ -32,6 +32,11 @@ def _train(args: argparse.Namespace) -> None:
             "Give --coordinator, --num_processes and --process_id together, with the id from 0 "
             "to one less than the number."
         )
+    port = (args.coordinator or "").rpartition(":")[2]
+    if args.coordinator is not None and not (
+        ":" in args.coordinator and port.isdecimal() and 0 < int(port) < 2**16
+    ):
+        raise UserError(f"--coordinator is {args.coordinator!r}, but must be HOST:PORT.")
     start_jax()
     from wsc_jax.training import hosts
 
@@ -39,9 +44,14 @@ def _train(args: argparse.Namespace) -> None:
         hosts.connect(*manual)
     if not hosts.is_first():
         logging.getLogger("wsc_jax").setLevel(logging.ERROR)
+    with hosts.failing_together():
+        _run(args)
 
+
+def _run(args: argparse.Namespace) -> None:
     from wsc_jax.config.files import split_variant
     from wsc_jax.experiment import train_and_evaluate
+    from wsc_jax.training import hosts
 
     config = hosts.on_each(lambda: config_from_args(args))
     path, variant = split_variant(args.config)

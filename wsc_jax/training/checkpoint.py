@@ -4,6 +4,7 @@ The state is the same on every device, so one host saves and loads it as plain a
 a checkpoint independent of the devices that wrote it.
 """
 
+import contextlib
 import json
 import logging
 import uuid
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 import orbax.checkpoint as ocp
+from etils import epath
 from flax import serialization, traverse_util
 
 from wsc_jax.errors import UserError
@@ -21,6 +23,7 @@ from wsc_jax.training.run_folder import FORMAT_VERSION, RunFolder, check_version
 logger = logging.getLogger(__name__)
 
 KEEP = 2
+COMMIT_FILE = "commit_success.txt"
 
 
 class Checkpoint(NamedTuple):
@@ -62,11 +65,22 @@ class Checkpoints:
         self.path = folder.path / "checkpoints"
 
     def steps(self) -> list[int]:
-        """Complete saves, newest first. Orbax gives a save its name only when it is whole."""
-        if not self.path.exists():
-            return []
-        saves = [path for path in self.path.iterdir() if path.name.isdigit()]
-        return sorted((int(path.name) for path in saves), reverse=True)
+        """Complete saves, newest first."""
+        saves = [path for path in self._entries() if not self._is_unfinished(path)]
+        return sorted((int(path.name) for path in saves if path.name.isdecimal()), reverse=True)
+
+    def _entries(self) -> list[epath.Path]:
+        return list(self.path.iterdir()) if self.path.exists() else []
+
+    def _is_unfinished(self, path: epath.Path) -> bool:
+        # Orbax ends a save by renaming it or, on an object store, by adding a file.
+        if self.folder.is_remote and path.name.isdecimal():
+            return not (path / COMMIT_FILE).exists()
+        return ".orbax-checkpoint-tmp" in path.name
+
+    def _remove_unfinished(self) -> None:
+        for path in filter(self._is_unfinished, self._entries()):
+            path.rmtree()
 
     def save(self, checkpoint: Checkpoint) -> None:
         content = {
@@ -76,12 +90,14 @@ class Checkpoints:
         tree = {**content, "format_version": FORMAT_VERSION, "checksum": _checksum(content)}
         # TensorStore reports a full disk as a ValueError.
         with self.folder.writing(f"checkpoint {checkpoint.step}", (OSError, ValueError)):
+            self._remove_unfinished()
             try:
                 with _checkpointer() as checkpointer:
                     checkpointer.save(self.path / str(checkpoint.step), tree)
-            finally:
-                for leftover in self.path.glob("*.orbax-checkpoint-tmp*"):
-                    leftover.rmtree()
+            except Exception:
+                with contextlib.suppress(OSError):  # It must not hide the cause.
+                    self._remove_unfinished()
+                raise
             for step in self.steps()[KEEP:]:
                 (self.path / str(step)).rmtree()
 

@@ -1,6 +1,7 @@
 """Agreement between the processes of a run. With one process, none of it communicates."""
 
 import contextlib
+import os
 import pickle
 import signal
 import threading
@@ -14,6 +15,8 @@ from jax.experimental import multihost_utils
 from wsc_jax.errors import TrainingError, UserError
 
 T = TypeVar("T")
+
+SECONDS_TO_LEAVE = 15.0
 
 
 def connect(coordinator: str | None, processes: int | None, process_id: int | None) -> None:
@@ -29,7 +32,10 @@ def connect(coordinator: str | None, processes: int | None, process_id: int | No
                 "give --coordinator, --num_processes and --process_id instead."
             ) from error
     else:
-        is_local = coordinator.startswith(("127.", "localhost:", "[::1]"))
+        host = coordinator.rpartition(":")[0].strip("[]")
+        is_local = host.startswith("127.") or host in ("localhost", "::1")
+        if is_local:
+            _stay_on_loopback(host)
         jax.distributed.initialize(
             coordinator,
             processes,
@@ -37,7 +43,54 @@ def connect(coordinator: str | None, processes: int | None, process_id: int | No
             cluster_detection_method="deactivate",
             coordinator_bind_address=coordinator if is_local else None,
         )
-    gather(None)  # Opens the connections now, before slow work lets the hosts drift apart.
+    with _without_stdout():  # Where the CPU collectives announce each connection.
+        gather(None)  # Opens them now, before slow work lets the hosts drift apart.
+
+
+@contextlib.contextmanager
+def _without_stdout() -> Iterator[None]:
+    with open(os.dup(1), "wb") as stdout, open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 1)
+        try:
+            yield
+        finally:
+            os.dup2(stdout.fileno(), 1)
+
+
+def _stay_on_loopback(host: str) -> None:
+    """CPU collectives listen on the host name's address, and JAX has no public way to change it."""
+    from jax._src import distributed, xla_bridge
+    from jax._src.lib import _jax
+
+    def cpu_client() -> Any:
+        client: Any = distributed.global_state.client
+        return xla_bridge.make_cpu_client(_jax.make_gloo_tcp_collectives(client, hostname=host))
+
+    xla_bridge.register_backend_factory("cpu", cpu_client, fail_quietly=False)
+    os.environ.setdefault("no_grpc_proxy", host)
+    jax.config.update("jax_check_proxy_envs", False)
+
+
+@contextlib.contextmanager
+def failing_together() -> Iterator[None]:
+    """Ends this process soon after an error, even if the other hosts never hear of it."""
+    try:
+        try:
+            yield
+        except (jax.errors.JaxRuntimeError, ValueError) as error:
+            if "gloo" not in str(error).lower():
+                raise
+            raise TrainingError(
+                "Another host has stopped; its output says why. Run the same command on every "
+                "host to continue from the last checkpoint."
+            ) from error
+    except BaseException as error:
+        if jax.process_count() > 1:
+            # On exit JAX waits minutes for the others, who may be waiting for this host's batch.
+            timer = threading.Timer(SECONDS_TO_LEAVE, os._exit, [getattr(error, "exit_status", 1)])
+            timer.daemon = True
+            timer.start()
+        raise
 
 
 def is_first() -> bool:

@@ -1,8 +1,10 @@
 """Keeps a second process out of a run folder that is in use."""
 
 import contextlib
+import logging
 import threading
 import time
+import uuid
 from collections.abc import Iterator
 
 import filelock
@@ -10,6 +12,8 @@ from etils import epath
 
 from wsc_jax.errors import UserError
 from wsc_jax.training.run_folder import RunFolder
+
+logger = logging.getLogger(__name__)
 
 LEASE_SECONDS = 60.0
 
@@ -26,8 +30,10 @@ def exclusive(folder: RunFolder) -> Iterator[None]:
                 # The system drops this lock when its holder dies, however it dies.
                 stack.enter_context(filelock.FileLock(folder.path / ".lock", blocking=False))
         except filelock.Timeout as error:
-            raise _in_use(folder.path, "Wait for it") from error
-        except OSError as error:
+            raise _in_use(folder.path) from error
+        except UserError:
+            raise
+        except Exception as error:  # Each storage client has errors of its own.
             raise UserError(
                 f"Cannot use {folder.path} as the run folder ({error}). Choose another --workdir."
             ) from error
@@ -36,22 +42,34 @@ def exclusive(folder: RunFolder) -> Iterator[None]:
 
 @contextlib.contextmanager
 def lease(path: epath.Path, seconds: float = LEASE_SECONDS) -> Iterator[None]:
-    """A lock for object stores, which have none: a file that holds the time when it lapses."""
-    with contextlib.suppress(FileNotFoundError, ValueError):
-        left = float(path.read_text()) - time.time()
-        if left > 0:
-            raise _in_use(path.parent, f"If it was killed, try again in {left:.0f} seconds")
+    """A lock for object stores, which have none: a file that its holder keeps rewriting.
+
+    One that stays unchanged for `seconds` was left by a killed process. No clocks are compared.
+    """
+    owner = uuid.uuid4().hex
     released = threading.Event()
 
-    def renew() -> None:
-        path.write_text(str(time.time() + seconds))
+    def read() -> str:
+        try:
+            return path.read_text()
+        except FileNotFoundError:
+            return ""
 
     def keep_renewing() -> None:
-        while not released.wait(seconds / 4):
-            with contextlib.suppress(OSError):
-                renew()
+        while not released.wait(seconds / 6):
+            with contextlib.suppress(Exception):  # The next try may get through.
+                path.write_text(f"{owner} {uuid.uuid4().hex}")
 
-    renew()
+    if found := read():
+        logger.info(f"Waiting up to {seconds:.0f} s to see whether {path.parent} is still in use.")
+        for _ in range(12):
+            time.sleep(seconds / 12)
+            if read() not in (found, ""):
+                raise _in_use(path.parent)
+    path.write_text(owner)
+    time.sleep(seconds / 30)  # Of two that start together, the later writer stays.
+    if read() != owner:
+        raise _in_use(path.parent)
     renewer = threading.Thread(target=keep_renewing, daemon=True)
     renewer.start()
     try:
@@ -59,8 +77,11 @@ def lease(path: epath.Path, seconds: float = LEASE_SECONDS) -> Iterator[None]:
     finally:
         released.set()
         renewer.join()
-        path.unlink(missing_ok=True)
+        with contextlib.suppress(Exception):  # Left behind, it only delays the next start.
+            path.unlink()
 
 
-def _in_use(folder: epath.Path, advice: str) -> UserError:
-    return UserError(f"Another process is using {folder}. {advice}, or choose another --workdir.")
+def _in_use(folder: epath.Path) -> UserError:
+    return UserError(
+        f"Another process is using {folder}. Wait for it, or choose another --workdir."
+    )

@@ -1,6 +1,7 @@
 """A run's metrics: kept on the device between logging steps, then checked and written."""
 
 import dataclasses
+import io
 import json
 import math
 import time
@@ -17,6 +18,8 @@ from wsc_jax.training.run_folder import RunFolder
 from wsc_jax.training.step import Metrics
 
 Record = dict[str, Any]
+
+UPLOAD_SECONDS = 30.0
 
 
 @dataclasses.dataclass
@@ -67,12 +70,19 @@ def not_finite(what: str, details: Sequence[str]) -> TrainingError:
 
 
 class LogFiles:
-    """`metrics.jsonl` and the TensorBoard events, taken back to `history` when opened."""
+    """`metrics.jsonl` and the TensorBoard events, taken back to `history` when opened.
+
+    An object store cannot append, and limits how often an object changes. There, the files are
+    kept in memory and uploaded whole now and then.
+    """
 
     def __init__(self, folder: RunFolder, history: Sequence[Record], step: int) -> None:
         self.folder = folder
         self.events = f"tensorboard/events.out.tfevents.{time.time():.6f}.wsc"
-        folder.write("metrics.jsonl", b"".join(map(_line, history)))
+        lines = b"".join(map(_line, history))
+        self.contents = {"metrics.jsonl": bytearray(lines), self.events: bytearray()}
+        self.uploaded = time.monotonic()
+        folder.write("metrics.jsonl", lines)
         with folder.writing("tensorboard"):
             (folder.path / "tensorboard").mkdir(exist_ok=True)
         self._event(file_version="brain.Event:2")
@@ -80,14 +90,28 @@ class LogFiles:
         self._event(step=step + 1, session_log=SessionLog(status=SessionLog.START))
 
     def add(self, record: Record) -> None:
-        self.folder.append("metrics.jsonl", _line(record))
+        self._append("metrics.jsonl", _line(record))
         values = [Summary.Value(tag=k, simple_value=v) for k, v in record.items() if k != "step"]
         self._event(step=record["step"], summary=Summary(value=values))
+        if time.monotonic() - self.uploaded > UPLOAD_SECONDS:
+            self.flush()
+
+    def flush(self) -> None:
+        if self.folder.is_remote:
+            for name, content in self.contents.items():
+                self.folder.write(name, bytes(content))
+        self.uploaded = time.monotonic()
+
+    def _append(self, name: str, content: bytes) -> None:
+        if self.folder.is_remote:
+            self.contents[name] += content
+        else:
+            self.folder.append(name, content)
 
     def _event(self, **fields: Any) -> None:
-        event = Event(wall_time=time.time(), **fields)
-        with self.folder.writing(self.events), (self.folder.path / self.events).open("ab") as file:
-            RecordWriter(file).write(event.SerializeToString())
+        framed = io.BytesIO()
+        RecordWriter(framed).write(Event(wall_time=time.time(), **fields).SerializeToString())
+        self._append(self.events, framed.getvalue())
 
 
 def _line(record: Record) -> bytes:

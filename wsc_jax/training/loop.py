@@ -77,9 +77,13 @@ class Trainer:
         hosts.on_first(lambda: files.append(LogFiles(self.folder, self.log.history, self.step)))
         self._write = lambda record: hosts.on_first(lambda: files[0].add(record))
         stop = min(self.job.max_steps or self.task.total_steps, self.task.total_steps)
-        if self.step < stop:
-            self._train_until(stop)
-        return self._results()
+        try:
+            if self.step < stop:
+                self._train_until(stop)
+            return self._results()
+        finally:
+            for log_files in files:  # Only the first host has any.
+                log_files.flush()
 
     def _train_until(self, stop: int) -> None:
         job, layout = self.job, self.job.layout
@@ -112,7 +116,7 @@ class Trainer:
                     warn_if_too_long_on_cpu(first, self.task.total_steps - self.step)
                 if self.step % self.task.steps_per_epoch == 0:
                     self.state = end_epoch(self.state)
-                if on_cpu or logs:
+                if on_cpu or logs or jax.process_count() == 1:  # Asking other hosts is a wait.
                     stop_signal = requested()
                 self._record_and_save(
                     progress, logs, must_save=self.step == stop or stop_signal > 0

@@ -63,18 +63,28 @@ class RunFolder:
 
     def write(self, name: str, content: bytes) -> None:
         """Replaces a file whole, or not at all."""
-        partial = self.path / f".{name}.partial"
+        path = self.path / name
         with self.writing(name):
-            partial.write_bytes(content)
-            partial.replace(self.path / name)
+            if self.is_remote:  # An object appears only when it is whole.
+                path.write_bytes(content)
+                return
+            partial = path.parent / f".{path.name}.partial"
+            try:
+                partial.write_bytes(content)
+                partial.replace(path)
+            finally:
+                partial.unlink(missing_ok=True)
 
     def append(self, name: str, content: bytes) -> None:
+        """For local folders only: an object store cannot append."""
         with self.writing(name), (self.path / name).open("ab") as file:
             file.write(content)
 
     @contextlib.contextmanager
     def writing(self, what: str, errors: Any = OSError) -> Iterator[None]:
         """Turns a failure to write into one message."""
+        if self.is_remote:
+            errors = Exception  # Each storage client has errors of its own.
         try:
             yield
         except errors as error:
