@@ -128,7 +128,7 @@ GCLOUD = """record()
 if args[3] == "scp":
     subprocess.run(["cp", args[4], f"{home}/{args[5].split(':')[1]}"], check=True)
 else:
-    sys.exit(subprocess.run(["bash", "-c", args[5].removeprefix("--command=")], cwd=home).returncode)
+    sys.exit(subprocess.call(["bash", "-c", args[5].removeprefix("--command=")], cwd=home))
 """
 
 
