@@ -1,6 +1,6 @@
 """WSC Table 5: real noisy labels.
 
-Every row trains with the column's recipe. The paper's baselines used settings of their own.
+Every row trains with its column's recipe, which may not be the one behind a quoted baseline.
 The paper reports the best epoch. Left out, as not implemented: CORES.
 """
 

@@ -1,6 +1,6 @@
 """WSC Table 8: partial labels among similar classes.
 
-Every row trains with the column's recipe. The paper's baselines used settings of their own.
+Every row trains with its column's recipe, which may not be the one behind a quoted baseline.
 """
 
 SEEDS = [0, 1, 2]

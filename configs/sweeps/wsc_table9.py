@@ -1,6 +1,6 @@
 """WSC Table 9: instance-dependent partial labels.
 
-Every row trains with the column's recipe. The paper's baselines used settings of their own.
+Every row trains with its column's recipe, which may not be the one behind a quoted baseline.
 Left out, as not implemented: CEL, DIRK, NEPLL and IDGP.
 """
 

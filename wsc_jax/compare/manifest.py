@@ -79,11 +79,8 @@ def _merged(folder: RunFolder, old: Manifest, new: Manifest) -> Manifest:
     for cell in old.cells:
         if begun := [seed for seed in cell.seeds if cell.folder(folder, seed).has("config.json")]:
             asked = cells.get((cell.row, cell.column), dataclasses.replace(cell, seeds=[]))
-            cells[cell.row, cell.column] = dataclasses.replace(
-                asked,
-                seeds=sorted({*asked.seeds, *begun}),
-                changed=sorted({*asked.changed, *cell.changed}),
-            )
+            seeds = sorted({*asked.seeds, *begun})
+            cells[cell.row, cell.column] = dataclasses.replace(asked, seeds=seeds)
     return dataclasses.replace(
         new,
         rows=_in_order(old.rows, new.rows, {row for row, _ in cells}),

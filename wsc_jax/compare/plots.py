@@ -78,8 +78,9 @@ def transitions(comparison: Comparison) -> Figure | None:
     if not found:
         return None
     figure, panels = _panels(len(found), f"{comparison.title}: the learned T")
+    top = max(matrix.max() for _, (matrix, _) in found)
     for panel, (title, (matrix, names)) in zip(panels, found, strict=True):
-        image = panel.imshow(matrix, vmin=0, vmax=1, cmap="Blues", interpolation="nearest")
+        image = panel.imshow(matrix, vmin=0, vmax=top, cmap="Blues", interpolation="nearest")
         panel.set(title=title, xlabel="given label", ylabel="true class")
         if len(names) <= MOST_CLASSES:
             labels = [one_line(name)[:16] for name in names]
@@ -95,18 +96,14 @@ def embeddings(comparison: Comparison) -> Figure | None:
     found = _first_of_each_cell(comparison, _read_features)
     if not found:
         return None
-    from sklearn.manifold import TSNE
-
     figure, panels = _panels(len(found), f"{comparison.title}: t-SNE of test features")
     paired = matplotlib.colormaps["tab20"](np.arange(MOST_CLASSES))
     palette = np.concatenate([paired[::2], paired[1::2]])
     legends = set()
     for panel, (title, (features, classes, names)) in zip(panels, found, strict=True):
         rows = clearest_rows(features, classes)
-        # A random start, since the default one divides by zero if the features have collapsed.
-        tsne = TSNE(perplexity=min(30, len(rows) / 3), init="random", random_state=0)
         shown, colours = np.unique(classes[rows], return_inverse=True)
-        panel.scatter(*tsne.fit_transform(features[rows]).T, c=palette[colours], s=7, linewidths=0)
+        panel.scatter(*_tsne(features[rows]).T, c=palette[colours], s=7, linewidths=0)
         panel.set(title=title, xticks=[], yticks=[])
         legends.add(tuple(names[index] for index in shown))
     if len(legends) == 1:  # Otherwise a colour is not the same class in every panel.
@@ -124,6 +121,16 @@ def clearest_rows(features: np.ndarray, classes: np.ndarray) -> np.ndarray:
     ranked = sorted(np.unique(classes), key=lambda index: -agrees[classes == index].mean())
     rows = np.flatnonzero(np.isin(classes, ranked[:MOST_CLASSES]))
     return np.random.default_rng(0).permutation(rows)[:MOST_POINTS]
+
+
+def _tsne(features: np.ndarray) -> np.ndarray:
+    from sklearn.manifold import TSNE
+    from threadpoolctl import threadpool_limits
+
+    # A random start, since the default one divides by zero if the features have collapsed.
+    tsne = TSNE(perplexity=min(30, len(features) / 3), max_iter=500, init="random", random_state=0)
+    with threadpool_limits(1):  # Its threads wait on each other if a sweep is using the cores.
+        return tsne.fit_transform(features)
 
 
 def _read_log(folder: RunFolder) -> list[dict[str, float]]:

@@ -1,11 +1,12 @@
 """Trains a plan's runs one after another, beside any other process that does the same."""
 
+import dataclasses
 import gc
 import logging
 
 import jax
 
-from wsc_jax.compare.manifest import FAILURE, save_manifest
+from wsc_jax.compare.manifest import FAILURE, MANIFEST, read_manifest, save_manifest
 from wsc_jax.compare.plan import Plan, PlannedRun
 from wsc_jax.errors import TrainingError, UserError
 from wsc_jax.experiment import identity
@@ -19,8 +20,13 @@ def check_folders(plan: Plan, sweep: RunFolder) -> None:
     """Refuses a folder in which a run of this plan would meet a different one."""
     if sweep.has("config.json"):
         raise UserError(f"{sweep.path} holds a single run. Give the sweep another --workdir.")
-    for run in plan.runs:
-        identity.check_config(folder_of(run, sweep), run.settings)
+    earlier = read_manifest(sweep).cells if sweep.has(MANIFEST) else []
+    earlier_seeds = {(cell.row, cell.column): cell.seeds for cell in earlier}
+    for place, run in {(run.cell.row, run.cell.column): run for run in plan.runs}.items():
+        # Earlier seeds too, since they will be averaged with these.
+        for seed in sorted({*run.cell.seeds, *earlier_seeds.get(place, [])}):
+            settings = dataclasses.replace(run.settings, seed=seed)
+            identity.check_config(run.cell.folder(sweep, seed), settings)
 
 
 def folder_of(run: PlannedRun, sweep: RunFolder) -> RunFolder:
@@ -50,9 +56,7 @@ def run_sweep(plan: Plan, sweep: RunFolder) -> None:
         else:
             logger.info(heading)
             _train(run, folder)
-            # Each run compiles its own programs, which JAX would otherwise keep for good.
-            jax.clear_caches()
-            gc.collect()
+            _forget_programs()
     # Again, since a process with another plan drops the runs of this one that had not begun.
     save_manifest(sweep, plan.manifest)
 
@@ -69,3 +73,9 @@ def _train(run: PlannedRun, folder: RunFolder) -> None:
             raise
         folder.write_json(FAILURE, {"error": str(error)})
         logger.warning(f"{run.name} failed. {error}")
+
+
+def _forget_programs() -> None:
+    """Each run compiles programs of its own, which JAX would keep for good."""
+    jax.clear_caches()
+    gc.collect()
