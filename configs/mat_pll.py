@@ -2,7 +2,8 @@
 
     python -m wsc_jax.main --config=configs/mat_pll.py --config.data.dir=lost.mat
 
-Each seed draws its own 90/10 split.
+Each seed draws its own 90/10 split. The weight decay was chosen once for both sets, by CC's
+accuracy on held-out candidate sets (`data.validation_size`).
 """
 
 from ml_collections import ConfigDict
@@ -11,7 +12,7 @@ from wsc_jax.config import recipe
 
 VALUES = {
     "method": "cc",
-    "epochs": 250,
+    "epochs": 100,
     "batch_size": 256,
     "eval_every": 50,
     "checkpoint_every": 10000,
@@ -20,7 +21,7 @@ VALUES = {
     "model.backbone": "linear",
     "optimizer.name": "adam",
     "optimizer.learning_rate": 0.01,
-    "optimizer.weight_decay": 0.0001,
+    "optimizer.weight_decay": 0.01,
     "optimizer.schedule": "constant",
 }
 

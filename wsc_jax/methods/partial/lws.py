@@ -27,7 +27,7 @@ class LWS(Method):
     """Wen et al., "Leveraged Weighted Loss for Partial Label Learning", ICML 2021, with a sigmoid.
 
     The new weights come from the forward pass that gave the loss, not from a second one after
-    the update. Unlabeled rows are left out.
+    the update. They start at 1/C for every class. Unlabeled rows are left out.
     """
 
     Options = LWSOptions

@@ -24,7 +24,7 @@ class PiCOPlusOptions(PiCOOptions):
 
     section: ClassVar[str] = "pico_plus"
 
-    warmup: float = 0.00625  # share of the run that is PiCO's warm-up; rounds up to whole epochs
+    warmup: float = 0.3  # share of the run that is PiCO's warm-up; rounds up to whole epochs
     reliable_share: float = 0.6  # delta, the share of labeled rows whose candidates are trusted
     reliable_weight: float = 2.0  # alpha
     unreliable_weight: float = 0.1  # beta
@@ -49,6 +49,8 @@ class PiCOPlus(PiCO):
     contrastive terms are means over the whole batch, and a row keeps the larger share in mixup.
     It has `PiCO`'s deviations, and these:
 
+    - The warm-up is 0.3 of the run, where the authors' is 5 of 800 epochs on CIFAR-10
+      (`warmup=0.00625`). In a short run, so early a selection makes whole classes vanish.
     - The contrast has its final weights from the start; that code uses 1 until neighbours count.
     - A query is not one of its own neighbours.
     - Unlabeled rows are always unreliable, so they learn from guessed labels.
