@@ -7,8 +7,10 @@ a checkpoint independent of the devices that wrote it.
 import contextlib
 import json
 import logging
+import sys
 import uuid
 import zlib
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -84,7 +86,7 @@ class Checkpoints:
 
     def save(self, checkpoint: Checkpoint) -> None:
         content = {
-            "state": checkpoint.arrays,
+            "state": jax.tree.map(np.asarray, checkpoint.arrays),  # Orbax would widen scalars.
             "log": np.frombuffer(json.dumps(checkpoint.log).encode(), np.uint8),
         }
         tree = {**content, "format_version": FORMAT_VERSION, "checksum": _checksum(content)}
@@ -135,11 +137,33 @@ class Checkpoints:
         return Checkpoint(content["state"], json.loads(content["log"].tobytes()))
 
 
-def _checkpointer() -> ocp.Checkpointer:
+@contextlib.contextmanager
+def _checkpointer() -> Iterator[ocp.Checkpointer]:
     this_host = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(primary_host=this_host, active_processes={this_host})
     handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
-    return ocp.Checkpointer(handler, multiprocessing_options=alone)
+    if not isinstance(sys.unraisablehook, _IgnoreLateTransfers):
+        sys.unraisablehook = _IgnoreLateTransfers()
+    # Orbax's threads log a traceback for each error that they also pass on.
+    orbax_logger = logging.getLogger("absl")
+    level = orbax_logger.level
+    orbax_logger.setLevel(logging.CRITICAL)
+    try:
+        with ocp.Checkpointer(handler, multiprocessing_options=alone) as checkpointer:
+            yield checkpointer
+    finally:
+        orbax_logger.setLevel(level)
+
+
+class _IgnoreLateTransfers:
+    """When one array fails, Orbax closes its event loop, and the rest complain as they finish."""
+
+    def __init__(self) -> None:
+        self.report = sys.unraisablehook
+
+    def __call__(self, error: Any) -> None:
+        if error.object is not None or str(error.exc_value) != "Event loop is closed":
+            self.report(error)
 
 
 def _checksum(arrays: dict[str, Any]) -> int:
