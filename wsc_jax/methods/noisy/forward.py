@@ -20,7 +20,7 @@ class ForwardOptions:
     """The config section `forward`."""
 
     transition: str = "estimated"  # from anchor points; or "known", from the true labels
-    warmup: float = 0.1  # share of the epochs, at least one, before T is estimated
+    warmup: float = 0.01  # share of the epochs, at least one, before T is estimated
 
     def __post_init__(self) -> None:
         check_choice("forward.transition", self.transition, ("estimated", "known"))
@@ -36,6 +36,9 @@ class Forward(Method):
     Deviations: the paper's two trainings are two phases of one run, under one learning-rate
     schedule. Anchors are chosen among the predictions made while training, not in a further pass,
     and by `anchor_transition`'s quantile. Unlabeled rows can be anchors, and add no loss.
+
+    The default warm-up is short. It overestimates the noise, which slows the memorising of wrong
+    labels on small data; a longer one gives a truer T until the network starts to memorise.
     """
 
     Options = ForwardOptions

@@ -25,8 +25,8 @@ class SOPOptions:
 
     u_rate: float = 10.0  # learning rate of u, which adds to the label's probability
     v_rate: float = 10.0  # learning rate of v, which takes from the other classes'
-    consistency: float = 0.0  # weight of the weak-to-strong divergence; SOP+ has 0.9
-    balance: float = 0.0  # weight of the class-balance term; SOP+ has 0.1
+    consistency: float = 0.9  # weight of the divergence between the weak and a strong view
+    balance: float = 0.1  # weight of the class-balance term
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -39,6 +39,7 @@ class SOP(Method):
     Each example's label noise is `s = u^2 y - v^2 (1 - y)`, with u and v starting near zero. The
     network and u minimise the cross-entropy of `p + s`, floored and normalised; v minimises
     `|onehot(argmax p) + s - y|^2`. Both are batch means, and the rates are for batches of 128.
+    The defaults are the paper's SOP+; with `consistency` and `balance` at 0 it is plain SOP.
 
     Deviations: as in the released code, the squares are capped at 1, where the paper projects u
     and v onto [-1, 1]. Unlabeled rows take part in consistency only.
