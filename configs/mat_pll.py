@@ -2,8 +2,9 @@
 
     python -m wsc_jax.main --config=configs/mat_pll.py --config.data.dir=lost.mat
 
-Each seed draws its own 90/10 split. The weight decay was chosen once for both sets, by CC's
-accuracy on held-out candidate sets (`data.validation_size`).
+Each seed draws its own 90/10 split. Feng et al. (NeurIPS 2020) tune each data set on its own, and
+the weight decay matters: choose it by accuracy on held-out candidate sets (`data.validation_size`).
+The default suits Lost. For BirdSong, add `--config.optimizer.weight_decay=0.001`.
 """
 
 from ml_collections import ConfigDict
