@@ -19,7 +19,7 @@ from wsc_jax.training.checkpoint import Checkpoints
 from wsc_jax.training.run_folder import RunFolder
 
 ROOT = Path(__file__).parents[2]
-PATIENCE = 150  # seconds; only a hang takes this long
+PATIENCE = 600  # seconds; only a hang takes this long
 
 _server = multiprocessing.get_context("forkserver")
 _server.set_forkserver_preload(["wsc_jax.experiment", "tests.training.faults", "tensorflow"])

@@ -1,7 +1,6 @@
 """`wsc compile`: whether a recipe fits a TPU pod, and what a step costs there."""
 
 import argparse
-import collections
 import os
 from typing import TYPE_CHECKING
 
@@ -51,9 +50,9 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _print_by_kind(transfers: list["Transfer"]) -> None:
-    groups = collections.defaultdict(list, {"all-reduce": [], "all-gather": []})
+    groups: dict[str, list[Transfer]] = {"all-reduce": [], "all-gather": []}
     for transfer in transfers:
-        groups[transfer.kind].append(transfer)
+        groups.setdefault(transfer.kind, []).append(transfer)
     for kind, group in groups.items():
         arrays = [f"{t.dtype}{list(t.shape)}" for t in sorted(group, key=lambda t: -t.bytes)]
         total = _size(sum(transfer.bytes for transfer in group))
