@@ -47,6 +47,10 @@ class WeakLabels(NamedTuple):
     def take(self, rows: np.ndarray) -> "WeakLabels":
         return WeakLabels(self.candidates[rows], self.labeled[rows])
 
+    def agreement(self, predicted: np.ndarray) -> float:
+        """The share of labeled rows whose predicted class is a candidate."""
+        return float(self.candidates[np.arange(len(predicted)), predicted][self.labeled].mean())
+
     def class_shares(self) -> np.ndarray:
         """Each class's share of the labels, a candidate set counting as one label split evenly."""
         sets = self.candidates[self.labeled]

@@ -6,6 +6,8 @@ import platform
 from importlib import metadata
 from pathlib import Path
 
+from wsc_jax.cache import cache_folder
+
 # What XLA hands to YNNPACK, whose reductions are much faster than XLA's own, and whose convolution
 # gradients are far slower.
 _YNN_FLAG = "xla_cpu_experimental_ynn_fusion_type"
@@ -38,13 +40,9 @@ def enable_compilation_cache() -> None:
 
     if jax.config.values["jax_compilation_cache_dir"] is not None:
         return
-    try:
-        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "wsc_jax", "xla")
-        folder.mkdir(parents=True, exist_ok=True)
-    except (OSError, RuntimeError):  # A read-only or missing home only costs compile time.
-        return
-    if os.access(folder, os.W_OK):
+    if folder := cache_folder("xla"):
         jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
 
 def _version(distribution: str) -> str | None:

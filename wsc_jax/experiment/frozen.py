@@ -27,6 +27,8 @@ from wsc_jax.training.progress import Progress
 logger = logging.getLogger(__name__)
 
 BATCH_SIZE = 16
+# The last stage is specialised to ImageNet's classes, and the one before it adds what that drops.
+STAGES = 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,7 +43,9 @@ class Extractor:
         if x.shape[1:3] != (self.size, self.size):
             x = jax.image.resize(x, (x.shape[0], self.size, self.size, x.shape[3]), "bicubic")
         x = (x.clip(0, 1) - jnp.array(self.weights.mean)) / jnp.array(self.weights.std)
-        return jnp.asarray(build_backbone(self.weights.backbone).apply(variables, x, train=False))
+        backbone = build_backbone(self.weights.backbone)
+        _, sown = backbone.apply(variables, x, train=False, mutable="stages")
+        return jnp.concatenate(sown["stages"]["pooled"][-STAGES:], axis=1)
 
     def to_arrays(self) -> dict[str, Any]:
         flat = traverse_util.flatten_dict(self.weights.variables, sep="/")
@@ -58,15 +62,19 @@ class Extractor:
         )
         return cls(weights, int(arrays["size"]))
 
-    def cached_features(self, images: Rows) -> Rows:
-        """Every image's features, from the user's cache if these images have been seen."""
+    def cached_features(self, images: Rows, images_digest: str = "") -> Rows:
+        """Every image's features, from the user's cache if these images have been seen.
+
+        A digest of the images, if one is at hand, saves a pass over them.
+        """
         if len(images.shape) != 4:
             raise UserError("model.frozen needs images, and the inputs are feature vectors.")
         batches = ordered_batches(images, Share(BATCH_SIZE))
-        digest = hashlib.sha256(f"{images.shape} {self.size} {self.weights.mean}".encode())
+        digest = hashlib.sha256(f"{images.shape} {self.size} {STAGES} {self.weights.mean}".encode())
         for leaf in jax.tree.leaves(self.weights.variables):
             digest.update(leaf.tobytes())
-        for batch in batches():
+        digest.update(images_digest.encode())
+        for batch in () if images_digest else batches():
             digest.update(batch["inputs"].tobytes())
         folder = cache_folder("features") or Path(tempfile.mkdtemp())
         path = folder / f"{digest.hexdigest()[:32]}.npy"

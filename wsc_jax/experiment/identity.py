@@ -72,4 +72,5 @@ def _label_change(old: Mapping[str, np.ndarray], new: Mapping[str, np.ndarray]) 
     changed |= old["labeled"] != new["labeled"]
     if changed.any():
         return f"{changed.sum()} of {len(changed)} differ, the first in row {changed.argmax()}"
-    return "" if (old["held_out"] == new["held_out"]).all() else "other rows were held out"
+    is_same = np.array_equal(old["held_out"], new.get("held_out", old["held_out"]))
+    return "" if is_same else "other rows were held out"

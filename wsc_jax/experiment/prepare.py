@@ -58,7 +58,7 @@ def prepare(
     train, test, pretrained, extractor = dataset.train, dataset.test, None, None
     if settings.model.frozen:
         extractor = Extractor(load_pretrained(settings.model.frozen), settings.data.image_size)
-        train = Split(extractor.cached_features(train.inputs), train.targets)
+        train = Split(extractor.cached_features(train.inputs, dataset.digest), train.targets)
         test = test and Split(extractor.cached_features(test.inputs), test.targets)
 
     rows, held_rows = np.flatnonzero(~held_out), np.flatnonzero(held_out)

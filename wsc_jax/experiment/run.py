@@ -31,6 +31,7 @@ class Run:
       config: the run's config.
       class_names: in the order of the columns of `predict` and `labels`.
       labels: the weak labels that it was given.
+      example_shape: the shape of one input.
       step: the number of steps trained.
       variables: the Flax variables, as NumPy arrays.
       history: the records of `metrics.jsonl` up to `step`.
@@ -50,6 +51,7 @@ class Run:
         self.config = recipe(settings.to_dict())
         self.class_names = tuple(self._facts.class_names)
         self.labels = WeakLabels(labels["candidates"], labels["labeled"])
+        self.example_shape = tuple(self._facts.example_shape)
         self.step = checkpoint.step
         self.variables = {"params": arrays["params"], **arrays.get("collections", {})}
         self.history: list[dict[str, float]] = checkpoint.log["history"]
@@ -67,7 +69,7 @@ class Run:
 
         Images are `uint8[N, H, W, channels]`, and feature vectors `float32[N, F]`.
         """
-        shape, count = tuple(self._facts.example_shape), inputs.shape[0]
+        shape, count = self.example_shape, inputs.shape[0]
         dtype = dtype_of(list(shape))
         if inputs.shape[1:] != shape or not np.can_cast(inputs.dtype, dtype, "same_kind"):
             raise UserError(
@@ -80,6 +82,10 @@ class Run:
             filled = np.resize(batch, (BATCH_SIZE, *shape))  # One shape, so one compilation.
             parts.append(np.asarray(self._compiled(filled))[: len(batch)])
         return np.concatenate(parts)
+
+    def apply(self, inputs: Array) -> Array:
+        """`predict` for one batch, as a pure JAX function."""
+        return self._probabilities(self._weights(), inputs)
 
     @functools.cached_property
     def _compiled(self) -> Any:

@@ -40,7 +40,10 @@ class ResidualBlock(nn.Module):
 
 
 class ResNet(nn.Module):
-    """With `small_images` the stem is one 3x3 convolution, which keeps the resolution."""
+    """With `small_images` the stem is one 3x3 convolution, which keeps the resolution.
+
+    Applied with `mutable="stages"`, it also gives the mean output of each of its four stages.
+    """
 
     depth: int
     small_images: bool
@@ -64,4 +67,6 @@ class ResNet(nn.Module):
                     dtype=self.dtype,
                     name=f"layer{stage + 1}_{block}",
                 )(x, train)
+            if not self.is_initializing():
+                self.sow("stages", "pooled", x.mean(axis=(1, 2)))
         return x.mean(axis=(1, 2))

@@ -38,11 +38,6 @@ class Evaluator:
         return np.concatenate(jax.device_get(parts))[: len(examples.labels.labeled)]
 
 
-def accuracy(predicted: np.ndarray, labels: WeakLabels) -> float:
-    """The share of labeled rows whose predicted class is a candidate."""
-    return float(labels.candidates[np.arange(len(predicted)), predicted][labels.labeled].mean())
-
-
 def vanished_classes(predicted: np.ndarray, class_shares: np.ndarray) -> list[int]:
     """Classes never predicted, though their share of the labels calls for five rows or more."""
     counts = np.bincount(predicted, minlength=len(class_shares))

@@ -162,7 +162,7 @@ class Trainer:
         job, scores, watched = self.job, {}, None
         for name, examples in job.scored.items():
             predicted = classes(examples)
-            scores[f"{name}_accuracy"] = evaluate.accuracy(predicted, examples.labels)
+            scores[f"{name}_accuracy"] = examples.labels.agreement(predicted)
             watched = predicted if examples is job.watched else watched
         watched = classes(job.watched) if watched is None else watched
         missing = evaluate.vanished_classes(watched, self.task.class_shares)

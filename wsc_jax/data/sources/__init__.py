@@ -44,6 +44,8 @@ def published_shape(spec: DataSpec) -> tuple[int, tuple[int, ...], int] | None:
 
 def load_dataset(spec: DataSpec, seed: int) -> Dataset:
     """The data set in its original order. `seed` draws the split of one that has none."""
+    if spec.name == "folder":
+        raise UserError("data.name=folder marks a run of `wsc fit`. Use that command for a folder.")
     spec = dataclasses.replace(spec, dir=os.path.expanduser(spec.dir))
     if spec.dir and not epath.Path(spec.dir).exists():
         raise UserError(f"data.dir is {spec.dir}, which does not exist. {_what_dir_is(spec)}")

@@ -5,7 +5,7 @@ import dataclasses
 from wsc_jax.errors import check_choice, check_range
 
 NAMES = (
-    *("digits", "fashion_mnist", "idx", "npz", "mat"),
+    *("digits", "fashion_mnist", "idx", "npz", "mat", "folder"),
     *("cifar10", "cifar100", "cifar10n", "cifar100n"),
     *("cub200", "cars196", "dogs120", "fgvc100", "clothing1m", "voc2007"),
 )

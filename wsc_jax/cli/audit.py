@@ -1,0 +1,29 @@
+"""`wsc audit`."""
+
+import argparse
+from pathlib import Path
+
+from wsc_jax.audit.findings import Findings
+from wsc_jax.cli.common import start_jax
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", help="a folder that `wsc fit` wrote")
+    parser.add_argument(
+        "--images", type=Path, metavar="IMAGES", help="the folder of images, if it has moved"
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    start_jax()
+    from wsc_jax.fit.record import audit_run
+
+    print(describe_audit(audit_run(args.run, args.images), args.run))
+
+
+def describe_audit(findings: Findings, workdir: str) -> str:
+    return (
+        f"About {findings.error_rate:.0%} of the labels look wrong, and "
+        f"{findings.flagged.sum():,} are flagged. Review them in {workdir}/audit.html; "
+        f"{workdir}/audit.csv ranks every image."
+    )
