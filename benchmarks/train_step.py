@@ -80,7 +80,7 @@ def compare(name: str, args: argparse.Namespace) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--batch-size", type=int, help="default: each recipe's own")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--torch-compile", action=argparse.BooleanOptionalAction, default=True)
     args = parser.parse_args()
     runtime.tune_cpu_backend()  # Its allocator settings serve PyTorch too.

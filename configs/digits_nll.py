@@ -16,8 +16,9 @@ VALUES = {
     "augment.noise": 0.1,
     "model.hidden": (128, 128),
     "model.projector": (128, 64),
-    "optimizer.learning_rate": 0.05,
+    "optimizer.learning_rate": 0.02,
     "optimizer.weight_decay": 0.001,
+    "wsc.target_temperature": 0.5,
     "wsc.weights.balance": 1,
     "wsc.ramps.consistency": (0, 1),
 }

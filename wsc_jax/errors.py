@@ -16,6 +16,14 @@ class TrainingError(Exception):
     exit_status = 1
 
 
+class FolderInUse(UserError):
+    """Another process holds the run folder."""
+
+
+class NotFinite(TrainingError):
+    """A loss or a parameter has become infinite or NaN."""
+
+
 class Interrupted(TrainingError):
     """A run that saved and stopped because of a signal. The status is the shell's for that."""
 

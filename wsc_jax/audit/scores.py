@@ -13,7 +13,9 @@ from scipy import optimize, special
 from wsc_jax.labels import WeakLabels
 
 EM_STEPS = 30
-SHARPNESS_VARIANCE = 0.25  # of the prior on log2 of the inverse temperature
+# The prior on log2 of the inverse temperature. A few labels cannot tell a timid model from clean
+# labels; regularised heads are timid, and a needless flag costs less than a missed error.
+SHARPNESS_MEAN, SHARPNESS_VARIANCE = 1.0, 0.1
 PRIOR_ANSWERS = 10  # imagined for each class, so that a rare class's row of T stays sensible
 
 
@@ -56,8 +58,8 @@ def infer(log_probabilities: np.ndarray, answers: Answers) -> Beliefs:
         return _fit_transition(special.softmax(answered * float(2**log_sharpness), axis=1), answers.sets)
 
     def misfit(log_sharpness: float) -> float:
-        # Without the prior, a few labels that all agree would justify any confidence.
-        return log_sharpness**2 / SHARPNESS_VARIANCE / 2 - len(answered) * fitted(log_sharpness)[1]
+        surprise = (log_sharpness - SHARPNESS_MEAN) ** 2 / (2 * SHARPNESS_VARIANCE)
+        return surprise - len(answered) * fitted(log_sharpness)[1]
 
     best = optimize.minimize_scalar(misfit, bounds=(-3, 4), options={"xatol": 0.05})
     transition, log_likelihood = fitted(float(best.x))

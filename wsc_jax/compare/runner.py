@@ -8,7 +8,7 @@ import jax
 
 from wsc_jax.compare.manifest import FAILURE, MANIFEST, read_manifest, save_manifest
 from wsc_jax.compare.plan import Plan, PlannedRun
-from wsc_jax.errors import TrainingError, UserError
+from wsc_jax.errors import FolderInUse, NotFinite, UserError
 from wsc_jax.experiment import identity
 from wsc_jax.experiment.train import finished_summary, train
 from wsc_jax.training.run_folder import RunFolder
@@ -64,13 +64,9 @@ def run_sweep(plan: Plan, sweep: RunFolder) -> None:
 def _train(run: PlannedRun, folder: RunFolder) -> None:
     try:
         train(run.settings, folder)
-    except UserError as error:
-        if not str(error).startswith("Another process is using"):
-            raise
+    except FolderInUse:
         logger.info("Skipped, since another process is training it.")
-    except TrainingError as error:
-        if " is not finite: " not in str(error):
-            raise
+    except NotFinite as error:
         folder.write_json(FAILURE, {"error": str(error)})
         logger.warning(f"{run.name} failed. {error}")
 

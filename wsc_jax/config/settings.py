@@ -106,7 +106,7 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def unknown_key(key: str) -> UserError:
-    keys = flatten(default_config().to_dict())
+    keys = {**flatten(Settings().to_dict()), **flatten(default_config().to_dict())}
     inside = [known for known in keys if known.startswith(f"{key}.") or known.endswith(f".{key}")]
     hint = f" Did you mean {inside[0]!r}?" if inside else suggestion(key, keys)
     return UserError(f"There is no config key {key!r}.{hint} docs/configuration.md lists them all.")

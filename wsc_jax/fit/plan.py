@@ -84,6 +84,8 @@ def plan(
         "wsc.prior": "labels",
         "wsc.beta": round(1.2 * classes, 1),
         "wsc.init_scale": round(init_scale_for(error_rate, classes), 2),
+        "wsc.weights.consistency": 0.5,
+        "wsc.weights.balance": 1,
         "wsc.ramps.consistency": (0, 1),
     }
     if options.fine_tune:
@@ -100,9 +102,7 @@ def _on_frozen_features(options: FitOptions, labeled: int, error_rate: float) ->
         "model.frozen": options.weights,
         "model.backbone": "linear",
         "optimizer.learning_rate": 0.01,
-        "optimizer.weight_decay": round((0.5 + 20 * error_rate) / math.sqrt(labeled), 4),
-        "wsc.weights.consistency": 0.5,
-        "wsc.weights.balance": 1,
+        "optimizer.weight_decay": round((1 + 20 * error_rate) / math.sqrt(labeled), 4),
         "wsc.weights.wsc": 0,  # It shapes features, and these are fixed.
     }
 
@@ -120,5 +120,5 @@ def _fine_tuning(options: FitOptions, backbone: str) -> dict[str, Any]:
         "optimizer.learning_rate": 0.01,
         "optimizer.weight_decay": 1e-4,
         "optimizer.warmup_epochs": 1,
-        "wsc.weights.balance": 1,
+        "wsc.weights.wsc": 0.1,
     }

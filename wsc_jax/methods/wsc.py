@@ -73,7 +73,8 @@ class WSC(Method):
 
     def _consistency(self, batch: Batch, logits: Array, observed: Array) -> Array:
         if self.choices.targets == "prediction":
-            losses = regularizers.consistency_loss(logits[1:], similarity.prediction(logits[0]))
+            targets = similarity.prediction(logits[0] / self.choices.target_temperature)
+            losses = regularizers.consistency_loss(logits[1:], targets)
         else:
             losses = regularizers.divergence_loss(observed, self.targets.lookup(batch))
             updated = similarity.partial_posterior(self._pool(observed), batch.candidates)

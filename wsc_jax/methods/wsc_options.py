@@ -80,6 +80,7 @@ class WSCOptions:
     transition: str = "auto"  # whether predictions pass through a learned T
     init_scale: float = 0.5  # T's weights start at minus this
     targets: str = "auto"  # what consistency pulls the views towards
+    target_temperature: float = 1.0  # below 1 sharpens predictions that serve as targets
     table_update: str = "auto"  # tables follow the weak view, or the three views' geometric mean
     similarity: str = "auto"  # the construction of S
     environment: str = "auto"  # the T or sigma that S uses
@@ -91,7 +92,8 @@ class WSCOptions:
         for name in ("alpha", "beta", "repulsion"):
             check_range(f"wsc.{name}", getattr(self, name), 0)
         check_range("wsc.init_scale", self.init_scale, -10, 100)
-        check_range("wsc.temperature", self.temperature, 0.01)
+        for name in ("temperature", "target_temperature"):
+            check_range(f"wsc.{name}", getattr(self, name), 0.01)
         check_choice("wsc.estimator", self.estimator, ESTIMATORS)
         check_choice("wsc.prior", self.prior, ("uniform", "labels"))
         for name, choices in _CHOICES.items():

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import filelock
 from etils import epath
 
-from wsc_jax.errors import UserError
+from wsc_jax.errors import FolderInUse, UserError
 from wsc_jax.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
@@ -81,7 +81,7 @@ def lease(path: epath.Path, seconds: float = LEASE_SECONDS) -> Iterator[None]:
             path.unlink()
 
 
-def _in_use(folder: epath.Path) -> UserError:
-    return UserError(
+def _in_use(folder: epath.Path) -> FolderInUse:
+    return FolderInUse(
         f"Another process is using {folder}. Wait for it, or choose another --workdir."
     )

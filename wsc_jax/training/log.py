@@ -13,7 +13,7 @@ from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from wsc_jax.errors import TrainingError
+from wsc_jax.errors import NotFinite
 from wsc_jax.training.run_folder import RunFolder
 from wsc_jax.training.step import Metrics
 
@@ -62,8 +62,8 @@ def _broken_terms(scalars: dict[str, float]) -> list[str]:
     ]
 
 
-def not_finite(what: str, details: Sequence[str]) -> TrainingError:
-    return TrainingError(
+def not_finite(what: str, details: Sequence[str]) -> NotFinite:
+    return NotFinite(
         f"{what} is not finite: {', '.join(details) or 'it overflows'}. The last good checkpoint, "
         "if any, is kept. Try a lower optimizer.learning_rate, or a lower weight for the term."
     )

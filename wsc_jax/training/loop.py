@@ -123,10 +123,11 @@ class Trainer:
                 )
                 if on_cpu or logs or self.step == stop:
                     progress.show(self.step, self._latest())
+            stop_signal = requested()  # One that came during the last save must stop a sweep too.
 
         timing = {"compile_seconds": compile_seconds, **progress.speed(self.step)}
         hosts.on_first(lambda: self.folder.write_json("timing.json", timing))
-        if self.step < stop:
+        if stop_signal:
             raise Interrupted(
                 f"Stopped on request and saved step {self.step}. Run the same command to continue.",
                 stop_signal,

@@ -1,0 +1,6 @@
+"""The four digits recipes over ten seeds, beside cross-entropy."""
+
+SEEDS = list(range(10))
+COLUMNS = {name: [name] for name in ("digits_nll", "digits_pll", "digits_npll", "digits_ssl")}
+ROWS = {"wsc": {}, "ce": {"method": "ce"}}
+SKIP = [("ce", "digits_pll"), ("ce", "digits_npll")]
