@@ -54,7 +54,8 @@ class Rig:
     def step(self, batch: Any) -> float:
         """Takes one step, waits for it, and returns its loss."""
         self.state, metrics = self.compiled(self.state, jax.device_put(batch, self.layout.batched))
-        return float(jax.block_until_ready((self.state, metrics))[1].values[0])
+        jax.block_until_ready(self.state)
+        return float(np.asarray(metrics.values)[metrics.names.index("train_loss")])
 
 
 def seconds(function: Callable[[], Any]) -> float:

@@ -13,7 +13,9 @@ ROOT = Path(__file__).parents[1]
 def test_the_wheel_is_whole_and_trains_away_from_the_checkout(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     for folder in ("wsc_jax", "configs"):
-        shutil.copytree(ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(
+            ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__")
+        )
     expected = {
         path.relative_to(source).as_posix().replace("configs/", "wsc_jax/configs/")
         for path in source.rglob("*")

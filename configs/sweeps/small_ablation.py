@@ -75,8 +75,8 @@ _CHANGES = {
     "sharper S": {"wsc.temperature": 0.5},
     "stronger views": {"augment.dropout": 0.7},
     "stronger views, no WSC": {"augment.dropout": 0.7, **_WITHOUT},
-    "40 epochs": {"epochs": 40},
-    "40 epochs, no WSC": {"epochs": 40, **_WITHOUT},
+    "32 epochs": {"epochs": 32},
+    "32 epochs, no WSC": {"epochs": 32, **_WITHOUT},
 }
 ROWS = {**_TERMS, **_SIMILARITIES, **_CHANGES}
 EXTRA = {

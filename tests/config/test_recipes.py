@@ -82,7 +82,14 @@ def test_matches_the_papers(name):
         s.data.name,
         published_shape(s.data)[2],
         (labels.kind, labels.rate, labels.noise, labels.name),
-        (s.model.backbone, s.batch_size, sgd.learning_rate, sgd.weight_decay, sgd.schedule, s.epochs),
+        (
+            s.model.backbone,
+            s.batch_size,
+            sgd.learning_rate,
+            sgd.weight_decay,
+            sgd.schedule,
+            s.epochs,
+        ),
         (s.wsc.alpha, s.wsc.beta, s.wsc.repulsion),
     )
     is_large = not s.data.name.startswith("cifar")

@@ -11,7 +11,9 @@ LABELS = WeakLabels.from_classes(np.arange(22) % 4 - 1, 3)
 
 
 def rows(share=Share(4), seed=0, start=0, stop=15):  # noqa: B008
-    return np.array([b["index"] for b in training_batches(INPUTS, LABELS, share, seed, start, stop)])
+    return np.array(
+        [b["index"] for b in training_batches(INPUTS, LABELS, share, seed, start, stop)]
+    )
 
 
 def test_a_batch_holds_its_rows_inputs_and_weak_labels_and_nothing_else():

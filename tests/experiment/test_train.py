@@ -140,7 +140,9 @@ def test_an_accelerator_is_left_alone_between_logging_steps(labels, tmp_path, mo
     spy(log.Log, "absorb")
     array_type, call = type(jnp.zeros(1)), jax.stages.Compiled.__call__
     read = array_type._value.fget
-    monkeypatch.setattr(array_type, "_value", property(lambda x: (events.append("read"), read(x))[1]))
+    monkeypatch.setattr(
+        array_type, "_value", property(lambda x: (events.append("read"), read(x))[1])
+    )
 
     def step(compiled, state, batch):
         events.append("step")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 
 import chex
 import jax
@@ -133,3 +134,12 @@ def test_every_method_takes_the_wsc_term(kind, values):
     probabilities, _ = jax.eval_shape(learner.predict, state.variables, batch["inputs"])
     assert "loss/wsc" in metrics.names
     assert probabilities.shape == (BATCH, CLASSES)
+
+
+def test_a_step_copies_no_per_example_table(monkeypatch):
+    monkeypatch.setitem(globals(), "ROWS", 77_777)
+    learner = make_learner(PARTIAL, {})
+    state = jax.eval_shape(learner.initial_state, np.uint32(0))
+    program = Layout(jax.devices()[:1], BATCH).compile_step(learner, state).as_text()
+    assert "f32[77777,4]" in program
+    assert not re.search(r"f32\[77777,4\]\S* copy\(", program)

@@ -37,7 +37,12 @@ def test_two_steps_match_sgd_by_hand(decay_biases):
     spec = OptimizerSpec(weight_decay=0.5, decay_biases=decay_biases)
     optimizer = make_optimizer(spec, lambda step: 0.1, {"transition": 0.2, "projector": 0.0})
     matrix = np.ones((1, 1))
-    params = {"kernel": matrix, "bias": np.ones(1), "transition": matrix, "projector": {"w": matrix}}
+    params = {
+        "kernel": matrix,
+        "bias": np.ones(1),
+        "transition": matrix,
+        "projector": {"w": matrix},
+    }
     grads, state = params, optimizer.init(params)
     for _ in range(2):
         updates, state = optimizer.update(grads, state, params)

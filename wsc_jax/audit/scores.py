@@ -55,7 +55,9 @@ def infer(log_probabilities: np.ndarray, answers: Answers) -> Beliefs:
     answered = log_p[answers.rows]
 
     def fitted(log_sharpness: float) -> tuple[np.ndarray, float]:
-        return _fit_transition(special.softmax(answered * float(2**log_sharpness), axis=1), answers.sets)
+        return _fit_transition(
+            special.softmax(answered * float(2**log_sharpness), axis=1), answers.sets
+        )
 
     def misfit(log_sharpness: float) -> float:
         surprise = (log_sharpness - SHARPNESS_MEAN) ** 2 / (2 * SHARPNESS_VARIANCE)

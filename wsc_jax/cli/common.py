@@ -2,7 +2,6 @@
 
 import argparse
 import logging
-import os
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -33,8 +32,6 @@ def guarded(command: Callable[[], None]) -> int:
 
 
 def start_jax() -> None:
-    # Before JAX sets its own level, at which tf.data warns of every batch that waits its turn.
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     runtime.tune_cpu_backend()
     runtime.enable_compilation_cache()
 

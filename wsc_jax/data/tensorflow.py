@@ -9,7 +9,9 @@ from typing import Any
 @functools.cache
 def import_tensorflow() -> Any:
     """TensorFlow, for input only. It would otherwise reserve the GPU memory that JAX needs."""
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+    # JAX sets level 1, at which tf.data warns of every batch that waits its turn.
+    if os.environ.get("TF_CPP_MIN_LOG_LEVEL", "1") == "1":
+        os.environ["TF_CPP_MIN_LOG_LEVEL"] = "2"
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # Unused by tf.data, and prints a notice.
     import tensorflow as tf
 

@@ -19,7 +19,14 @@ class Table(nn.Module):
 
     def read(self, index: Array | None = None) -> Array:
         """The rows at `index`, or the whole table."""
-        return self.rows.value if index is None else self.rows.value[index]
+        if index is None:
+            return self.rows.value
+        if self.is_initializing() or not self.is_mutable_collection("memory"):
+            return self.rows.value[index]
+        self.rows.value, rows = jax.lax.platform_dependent(
+            self.rows.value, index, cpu=_read_before_writes, default=lambda t, i: (t, t[i])
+        )
+        return rows
 
     def write(self, index: Array | None, values: Array) -> None:
         """Replaces the rows at `index`, or the whole table. No gradient passes."""
@@ -27,6 +34,12 @@ class Table(nn.Module):
             return
         values = jax.lax.stop_gradient(values).astype(jnp.float32)
         self.rows.value = values if index is None else self.rows.value.at[index].set(values)
+
+
+def _read_before_writes(table: Array, index: Array) -> tuple[Array, Array]:
+    """Writing the rows back orders the read first. Otherwise XLA copies the table at every step."""
+    rows = jax.lax.optimization_barrier(table[index])
+    return table.at[index].set(rows), rows
 
 
 class ConfidenceTable(Table):

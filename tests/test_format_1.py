@@ -1,0 +1,59 @@
+"""Folders written in format version 1. Never regenerate them: every later version must open them."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from wsc_jax.cli import main
+from wsc_jax.data.sources import DataSpec, load_dataset
+from wsc_jax.errors import UserError
+from wsc_jax.experiment import load_run, train_and_evaluate
+
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
+FIXTURES = Path(__file__).parent / "fixtures" / "format_1"
+EXPECTED = json.loads((FIXTURES / "expected.json").read_text())
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return shutil.copytree(FIXTURES, tmp_path / "moved")
+
+
+def test_a_run_opens_and_predicts_as_it_did(stored):
+    run = load_run(stored / "run")
+    images = load_dataset(DataSpec(), 0).test.inputs[np.arange(3)]
+    assert (run.step, run.class_names) == (4, tuple("0123456789"))
+    assert run.labels.candidates.shape == (48, 10)
+    assert [record["step"] for record in run.history] == [2, 3, 4]
+    np.testing.assert_allclose(run.predict(images), EXPECTED["probabilities"], atol=1e-5)
+    np.testing.assert_allclose(run.transition[0], EXPECTED["transition_row"], atol=1e-6)
+
+
+def test_a_run_continues_to_where_it_would_have_ended(stored):
+    config = load_run(stored / "run").config
+    config.max_steps = 0
+    summary = train_and_evaluate(config, stored / "run")
+    assert summary["step"] == 6
+    assert summary["train_loss"] == pytest.approx(EXPECTED["final_loss"], rel=1e-3)
+
+
+def test_a_fits_audit_is_written_again(stored):
+    assert main(["audit", str(stored / "fit"), "--images", str(stored)]) == 0
+    rows = (stored / "fit" / "audit.csv").read_text().splitlines()
+    assert [row.split(",")[:3] for row in rows[1:]] == EXPECTED["audit"]
+
+
+def test_a_sweep_is_reported(stored, capsys):
+    assert main(["report", str(stored / "sweep")]) == 0
+    assert EXPECTED["sweep_accuracy"] in capsys.readouterr().out
+
+
+def test_a_later_format_is_refused_by_name(stored):
+    path = stored / "run" / "config.json"
+    path.write_text(json.dumps({**json.loads(path.read_text()), "format_version": 99}))
+    with pytest.raises(UserError, match="format version 99"):
+        load_run(stored / "run")
