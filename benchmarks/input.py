@@ -116,6 +116,7 @@ def growth(memory: list[dict[str, float]], rounds: int) -> list[dict[str, Any]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--cifar-steps", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--peak", type=int, help=argparse.SUPPRESS)
     args = parser.parse_args()
     start_jax()
@@ -133,8 +134,10 @@ def main() -> None:
             "jpeg_224": images_per_second(ImageFiles(write_photos(Path(folder), 256), 224), 6),
         }
     print_table([{"input": name, "images_per_second": round(v)} for name, v in speeds.items()])
-    shares = [shares_of_a_step(name, args.rounds) for name in CIFAR_RECIPES.values()]
-    print_table(shares)
+    shares = []
+    if args.cifar_steps:
+        shares = [shares_of_a_step(name, args.rounds) for name in CIFAR_RECIPES.values()]
+        print_table(shares)
     sizes = growth(memory, args.rounds)
     print_table(sizes)
     print_result({"images_per_second": speeds, "shares": shares, "growth": sizes})

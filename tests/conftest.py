@@ -29,7 +29,7 @@ def quick_compilation():
 
 @pytest.fixture(scope="session", autouse=True)
 def own_cache_folder(tmp_path_factory):
-    """Keeps compiled programs and features out of the user's cache, but shares downloaded models."""
+    """Keeps programs and features out of the user's cache, but shares downloaded models."""
     user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     os.environ.setdefault("HF_HOME", str(user_cache / "huggingface"))
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))

@@ -1,4 +1,4 @@
-"""Folders written in format version 1. Never regenerate them: every later version must open them."""
+"""Folders in format version 1. Never write them anew: every later version must open them."""
 
 import json
 import shutil

@@ -32,7 +32,9 @@ PAPER = {
     "cifar10_nll:asymmetric": ("cifar10", 10, ("asymmetric", 0.4, 0, ""), NOISY, (1, 12, 1)),
     "cifar100_nll": ("cifar100", 100, ("symmetric", 0.5, 0, ""), NOISY, (2, 300, 3)),
     "cifar100_nll:asymmetric": ("cifar100", 100, ("asymmetric", 0.4, 0, ""), NOISY, (2, 300, 3)),
-    "cifar100_nll:asymmetric_released": ("cifar100", 100, ("asymmetric_released", 0.4, 0, ""), NOISY, (2, 300, 3)),
+    "cifar100_nll:asymmetric_released": (
+        "cifar100", 100, ("asymmetric_released", 0.4, 0, ""), NOISY, (2, 300, 3)
+    ),
     "cifar10n": ("cifar10n", 10, ("given", 0, 0, "worse_label"), HUMAN, (1, 6, 1)),
     "cifar10n:aggregate": ("cifar10n", 10, ("given", 0, 0, "aggre_label"), HUMAN, (1, 6, 1)),
     "cifar10n:random1": ("cifar10n", 10, ("given", 0, 0, "random_label1"), HUMAN, (1, 6, 1)),
@@ -139,8 +141,17 @@ def test_runs_a_step_on_its_own_data(name, layout, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["cifar10_nll", "cifar10n", "cifar10_pll", "cifar10_npll", "clothing1m", "cub200_idpll", "cub200_npll"]
-)  # fmt: skip
+    "name",
+    [
+        "cifar10_nll",
+        "cifar10n",
+        "cifar10_pll",
+        "cifar10_npll",
+        "clothing1m",
+        "cub200_idpll",
+        "cub200_npll",
+    ],
+)
 def test_each_network_takes_its_full_size_step_in_bfloat16(name):
     settings = settings_of(name)
     count, shape, classes = published_shape(settings.data)

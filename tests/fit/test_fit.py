@@ -92,7 +92,8 @@ def test_the_export_runs_without_this_package_on_any_batch_and_size(work, tmp_pa
     assert wsc("export", work / "run", "--out", tmp_path / "model") == 0
     files = [work / "images" / name for name in ("010.png", "130.png", "131.png")]
     exact = np.stack([load_image(file, 32) for file in files])
-    wide = np.pad(np.stack([load_image(file, 64) for file in files]), [(0, 0), (0, 0), (8, 8), (0, 0)], "edge")  # fmt: skip
+    larger = np.stack([load_image(file, 64) for file in files])
+    wide = np.pad(larger, [(0, 0), (0, 0), (8, 8), (0, 0)], "edge")
     np.savez(tmp_path / "inputs.npz", exact, exact[:1], wide)
     program = (
         "import sys; sys.modules['wsc_jax'] = sys.modules['flax'] = None\n"

@@ -88,7 +88,7 @@ class Findings:
         """The classes in a row's label; none if it is blank."""
         if not self.labels.labeled[row]:
             return []
-        return [self.class_names[c] for c in np.flatnonzero(self.labels.candidates[row])]
+        return [self.class_names[int(c)] for c in np.flatnonzero(self.labels.candidates[row])]
 
     def reason(self, row: int) -> str:
         """Why a row got its suggestion, in a few words."""

@@ -70,7 +70,7 @@ def with_backbone(weights: Mapping[str, Any], layout: Layout, state: TrainState)
     def replaced(collection: str) -> Any:
         flat = traverse_util.flatten_dict(weights[collection])
 
-        def leaf(path: tuple[str, ...], value: Any) -> Any:
+        def leaf(path: tuple[Any, ...], value: Any) -> Any:
             if "backbone" not in path:
                 return value
             return layout.replicate(flat[path[path.index("backbone") + 1 :]].copy())

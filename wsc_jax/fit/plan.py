@@ -63,7 +63,7 @@ def plan(
     validation = max(min(labeled // 10, LARGEST_VALIDATION, spare), 0)
     rows = count - validation
     largest_batch, steps, most_epochs = (64, 3000, 30) if options.fine_tune else (128, 1500, 200)
-    batch_size = max(min(largest_batch, max(rows // 4, 2)) // devices, 1) * devices
+    batch_size = max(min(largest_batch, rows) // devices, 1) * devices
     epochs = options.epochs or int(np.clip(steps * batch_size // rows, 5, most_epochs))
     # Neighbours also disagree where the features are poor, which must not pass for pure noise.
     error_rate = float(np.clip(round(error_rate, 2), 0.01, 0.6 * (classes - 1) / classes))
@@ -84,8 +84,8 @@ def plan(
         "wsc.prior": "labels",
         "wsc.beta": round(1.2 * classes, 1),
         "wsc.init_scale": round(init_scale_for(error_rate, classes), 2),
-        "wsc.weights.consistency": 0.5,
-        "wsc.weights.balance": 1,
+        "wsc.weights.consistency": 0.25,
+        "wsc.weights.balance": 0.1,
         "wsc.ramps.consistency": (0, 1),
     }
     if options.fine_tune:

@@ -47,7 +47,8 @@ class Batch(NamedTuple):
     views: Mapping[str, Array]  # those that the method declares, each [N, ...]
     candidates: Array  # bool[N, C]; every class on an unlabeled row
     labeled: Array  # bool[N]
-    index: Array  # int32[N], each example's fixed row in the per-example tables
+    # int32[N], each example's fixed row in the per-example tables
+    index: Array  # type: ignore[assignment]
 
 
 class Objective(NamedTuple):

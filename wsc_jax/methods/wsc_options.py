@@ -6,8 +6,9 @@ from wsc_jax.errors import UserError, check_choice, check_range
 from wsc_jax.labels import LabelKind
 from wsc_jax.losses import partial
 from wsc_jax.losses.contrastive import ESTIMATORS
+from wsc_jax.methods.supervised import PerExampleLoss
 
-SUPERVISED_LOSSES = {
+SUPERVISED_LOSSES: dict[str, PerExampleLoss] = {
     "likelihood": partial.likelihood_loss,
     "non_candidate": partial.non_candidate_loss,
     "sat": partial.sat_loss,

@@ -53,14 +53,16 @@ def _cpu_algorithm(x: Array, kernel: Array, stride: int) -> tuple[Callable, Call
     if any(jax.export.is_symbolic_dim(size) for size in x.shape) or x.size == 0:
         return None
     size, _, inputs, outputs = kernel.shape
+    # XLA is some fifty times slower on an image that is smaller than the kernel.
+    if (size, stride) == (1, 1) or min(x.shape[1:3]) < size == 3:
+        value = partial(_by_patches, stride=stride)
+        return value, lambda x, kernel, dy: jax.vjp(value, x, kernel)[1](dy)
     # Less work than this repays neither the kernel's transform nor the longer compilation.
     large = x.size // inputs >= 512 and x.size * outputs >= _LEAST_WORK
-    if (size, stride) == (3, 1) and large and min(inputs, outputs) >= 16 and min(x.shape[1:3]) > 2:
+    if (size, stride) == (3, 1) and large and min(inputs, outputs) >= 16:
         return _winograd, _winograd_gradients
     if size in (1, 3) and stride == 2:
         return partial(ordinary_convolution, stride=2), _halving_gradients
-    if (size, stride) == (1, 1):
-        return _pointwise, lambda x, kernel, dy: jax.vjp(_pointwise, x, kernel)[1](dy)
     return None
 
 
@@ -196,8 +198,15 @@ def _winograd_gradients(x: Array, kernel: Array, dy: Array) -> tuple[Array, Arra
     return dx, jnp.tensordot(np.kron(flipped, flipped).T, dweights, 1).reshape(kernel.shape)
 
 
-def _pointwise(x: Array, kernel: Array) -> Array:
-    return (x.reshape(-1, x.shape[3]) @ kernel[0, 0]).reshape(*x.shape[:3], -1)
+def _by_patches(x: Array, kernel: Array, stride: int) -> Array:
+    size, (_, height, width, _) = len(kernel), x.shape
+    x = jnp.pad(x, [(0, 0), *[(size // 2,) * 2] * 2, (0, 0)])
+    taps = [
+        x[:, i : i + height : stride, j : j + width : stride] for i, j in np.ndindex(size, size)
+    ]
+    patches = jnp.concatenate(taps, axis=3)
+    rows = patches.reshape(-1, patches.shape[3]) @ kernel.reshape(patches.shape[3], -1)
+    return rows.reshape(*patches.shape[:3], -1)
 
 
 def _halving_gradients(x: Array, kernel: Array, dy: Array) -> tuple[Array, Array]:

@@ -67,7 +67,7 @@ def make_optimizer(
     def decays(params: Any) -> Any:
         return jax.tree.map(lambda leaf: spec.decay_biases or leaf.ndim > 1, params)
 
-    def group(path: tuple[str, ...], _: Any) -> str:
+    def group(path: tuple[Any, ...], _: Any) -> str:
         return next((name for name in path if name in plain_rates), "main")
 
     main = optax.chain(

@@ -75,10 +75,10 @@ class Learner:
 
     def train_step(self, state: TrainState, raw: RawBatch) -> tuple[TrainState, Metrics]:
         view_key, method_key = jax.random.split(jax.random.wrap_key_data(state.key))
-        epoch = state.step // self.method.task.steps_per_epoch
+        epoch = jnp.asarray(state.step) // self.method.task.steps_per_epoch
         batch = _batch(raw, self.make_views(view_key, epoch, raw["index"], raw["inputs"]))
 
-        def total_loss(params: Any) -> tuple[Array, Any]:
+        def total_loss(params: Any) -> tuple[Any, Any]:
             objective, collections = state.apply_fn(
                 {"params": params, **state.collections},
                 batch,
