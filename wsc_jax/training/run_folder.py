@@ -58,7 +58,9 @@ class RunFolder:
 
     def write_arrays(self, name: str, arrays: Mapping[str, Any]) -> None:
         buffer = io.BytesIO()
-        np.savez_compressed(buffer, format_version=FORMAT_VERSION, **arrays)
+        # Labels shrink tenfold, but weights hardly at all, and trying takes seconds.
+        save = np.savez_compressed if "candidates" in arrays else np.savez
+        save(buffer, format_version=FORMAT_VERSION, **arrays)
         self.write(name, buffer.getvalue())
 
     def write(self, name: str, content: bytes) -> None:

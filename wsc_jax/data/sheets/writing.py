@@ -43,10 +43,15 @@ def write_csv(path: epath.PathLike, header: Sequence[str], rows: Iterable[Sequen
     writer = csv.writer(text)
     for row in (header, *rows):
         writer.writerow(as_text(cell) if isinstance(cell, str) else cell for cell in row)
+    write_whole(path, text.getvalue())
+
+
+def write_whole(path: epath.PathLike, text: str) -> None:
+    """Writes UTF-8, whole or not at all."""
     target = epath.Path(path)
     partial = target.parent / f".{target.name}.{os.getpid()}.partial"
     try:
-        partial.write_bytes(text.getvalue().encode("utf-8", "backslashreplace"))
+        partial.write_bytes(text.encode("utf-8", "backslashreplace"))
         partial.replace(target)
     except OSError as error:
         with contextlib.suppress(OSError):
