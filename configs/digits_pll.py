@@ -7,7 +7,7 @@ from wsc_jax.config import recipe
 VALUES = {
     "labels.kind": "partial",
     "labels.rate": 0.7,
-    "wsc.weights.balance": 0,
+    "wsc.weights.balance": 0.3,  # Without it, an occasional run loses a class.
 }
 
 

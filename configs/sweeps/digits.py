@@ -2,5 +2,9 @@
 
 SEEDS = list(range(10))
 COLUMNS = {name: [name] for name in ("digits_nll", "digits_pll", "digits_npll", "digits_ssl")}
-ROWS = {"wsc": {}, "ce": {"method": "ce"}}
-SKIP = [("ce", "digits_pll"), ("ce", "digits_npll")]
+ROWS = {"wsc": {}, "ce": {"method": "ce"}, "wsc, unmasked S": {"wsc.similarity": "unmasked_table"}}
+SKIP = [
+    ("ce", "digits_pll"),
+    ("ce", "digits_npll"),
+    *(("wsc, unmasked S", column) for column in COLUMNS if column != "digits_npll"),
+]

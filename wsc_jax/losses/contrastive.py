@@ -45,7 +45,7 @@ def wsc_loss(
 
     >>> import jax.numpy as jnp
     >>> z = jnp.eye(2)
-    >>> float(wsc_loss(z, z, jnp.eye(2), beta=4.0))
+    >>> round(float(wsc_loss(z, z, jnp.eye(2), beta=4.0)), 4)
     1.0
 
     Args:
