@@ -36,7 +36,7 @@ SHEETS = {
     "random_label1": ["random_label1"],
     "three_annotators": ["random_label1", "random_label2", "random_label3"],
 }
-STRENGTHS = (3e-4, 1e-3, 3e-3)
+STRENGTHS = (1e-4, 3e-4, 1e-3)
 
 
 def wsc(*arguments: Any) -> None:
@@ -101,7 +101,7 @@ def run_baselines(
 
 
 def features_of(folders: Sequence[Path]) -> list[np.ndarray]:
-    extractor, features = Extractor(load_pretrained("timm/resnet18.a1_in1k"), SIZE), []
+    extractor, features = Extractor(load_pretrained("timm/resnet18.a1_in1k"), SIZE, mirror=True), []
     for folder in map(read_folder, folders):
         rows = extractor.cached_features(ImageFiles(folder.paths, SIZE), folder.digest)
         features.append(rows[np.arange(rows.shape[0])])

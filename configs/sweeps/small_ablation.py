@@ -20,7 +20,7 @@ _FASHION = ["fashion_nll", _SMALL, {"epochs": 16, "augment.noise": 0.3}]
 _FROZEN = {
     "data.name": "npz",
     "data.train_size": 0,
-    "data.image_size": 128,
+    "data.image_size": 64,
     "augment.noise": 0,
     "augment.dropout": 0.5,
     "model.frozen": "timm/resnet18.a1_in1k",

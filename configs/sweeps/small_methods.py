@@ -32,20 +32,5 @@ _METHODS = {
         *("pico", "pico_plus", "pico_plus_sat", "papi", "papi_sat"),
     ],
 }
-# The three best baselines of each column, again with the WSC term.
-_BEST = {"noisy 0.8": [], "partial 0.7": []}
-
-ROWS = {
-    **{name: {"method": name} for names in _METHODS.values() for name in names},
-    **{
-        f"{name} + WSC": {"method": name, "add_wsc": True}
-        for names in _BEST.values()
-        for name in names
-    },
-}
-SKIP = [
-    (row, column)
-    for row in ROWS
-    for column in COLUMNS
-    if row not in (*_METHODS[column], *(f"{name} + WSC" for name in _BEST[column]))
-]
+ROWS = {name: {"method": name} for names in _METHODS.values() for name in names}
+SKIP = [(row, column) for row in ROWS for column in COLUMNS if row not in _METHODS[column]]

@@ -33,23 +33,32 @@ STAGES = 2
 
 @dataclasses.dataclass(frozen=True)
 class Extractor:
-    """Images on the 0..255 scale to features, after resizing them to `size`."""
+    """Images on the 0..255 scale to features, after resizing them to `size`.
+
+    With `mirror`, the mirror image's features follow the image's own. Averaging the two instead
+    would hide the difference between a left arrow and a right one.
+    """
 
     weights: Pretrained
     size: int
+    mirror: bool
 
     def apply(self, variables: Mapping[str, Any], images: Array) -> Array:
         x = images.astype(jnp.float32) / 255
         if x.shape[1:3] != (self.size, self.size):
             x = jax.image.resize(x, (x.shape[0], self.size, self.size, x.shape[3]), "bicubic")
         x = (x.clip(0, 1) - jnp.array(self.weights.mean)) / jnp.array(self.weights.std)
+        if self.mirror:
+            x = jnp.stack([x, x[:, :, ::-1]], axis=1).reshape(2 * x.shape[0], *x.shape[1:])
         backbone = build_backbone(self.weights.backbone)
         _, sown = backbone.apply(variables, x, train=False, mutable="stages")
-        return jnp.concatenate(sown["stages"]["pooled"][-STAGES:], axis=1)
+        features = jnp.concatenate(sown["stages"]["pooled"][-STAGES:], axis=1)
+        return features.reshape(images.shape[0], (1 + self.mirror) * features.shape[1])
 
     def to_arrays(self) -> dict[str, Any]:
         flat = traverse_util.flatten_dict(self.weights.variables, sep="/")
-        return {**vars(self.weights), "variables": list(flat), "size": self.size, **flat}
+        views = {"size": self.size, "mirror": self.mirror}
+        return {**vars(self.weights), "variables": list(flat), **views, **flat}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Extractor":
@@ -60,7 +69,7 @@ class Extractor:
             mean=tuple(arrays["mean"].tolist()),
             std=tuple(arrays["std"].tolist()),
         )
-        return cls(weights, int(arrays["size"]))
+        return cls(weights, int(arrays["size"]), bool(arrays["mirror"]))
 
     def cached_features(self, images: Rows, images_digest: str = "") -> Rows:
         """Every image's features, from the user's cache if these images have been seen.
@@ -70,7 +79,9 @@ class Extractor:
         if len(images.shape) != 4:
             raise UserError("model.frozen needs images, and the inputs are feature vectors.")
         batches = ordered_batches(images, Share(BATCH_SIZE))
-        digest = hashlib.sha256(f"{images.shape} {self.size} {STAGES} {self.weights.mean}".encode())
+        digest = hashlib.sha256(
+            f"{images.shape} {self.size} {self.mirror} {STAGES} {self.weights.mean}".encode()
+        )
         for leaf in jax.tree.leaves(self.weights.variables):
             digest.update(leaf.tobytes())
         digest.update(images_digest.encode())

@@ -57,7 +57,8 @@ def prepare(
 ) -> Prepared:
     train, test, pretrained, extractor = dataset.train, dataset.test, None, None
     if settings.model.frozen:
-        extractor = Extractor(load_pretrained(settings.model.frozen), settings.data.image_size)
+        weights = load_pretrained(settings.model.frozen)
+        extractor = Extractor(weights, settings.data.image_size, settings.model.mirror)
         train = Split(extractor.cached_features(train.inputs, dataset.digest), train.targets)
         test = test and Split(extractor.cached_features(test.inputs), test.targets)
 

@@ -43,7 +43,7 @@ def fit(folder: LabeledFolder, workdir: str, options: FitOptions) -> Findings:
     given = {**labels._asdict(), "class_names": np.array(folder.class_names)}
     identity.check_data(run, given, folder.digest)  # Now, before minutes of work on features.
 
-    extractor = Extractor(load_pretrained(options.weights), options.image_size)
+    extractor = Extractor(load_pretrained(options.weights), options.image_size, mirror=True)
     features = extractor.cached_features(
         ImageFiles(folder.paths, options.image_size), folder.digest
     )

@@ -100,9 +100,10 @@ def _on_frozen_features(options: FitOptions, labeled: int, error_rate: float) ->
         "data.image_size": options.image_size,
         "augment.dropout": 0.3,
         "model.frozen": options.weights,
+        "model.mirror": True,
         "model.backbone": "linear",
         "optimizer.learning_rate": 0.01,
-        "optimizer.weight_decay": round((1 + 20 * error_rate) / math.sqrt(labeled), 4),
+        "optimizer.weight_decay": round((2 + 70 * error_rate) / math.sqrt(labeled), 4),
         "wsc.weights.wsc": 0,  # It shapes features, and these are fixed.
     }
 

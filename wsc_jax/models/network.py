@@ -20,6 +20,7 @@ class ModelSpec:
     hidden: tuple[int, ...] = (256, 256)  # layer widths of "mlp" and "convnet"
     pretrained: str = ""  # weights that the backbone starts from
     frozen: str = ""  # weights of a fixed ResNet whose features stand in for the images
+    mirror: bool = False  # whether the mirror image's frozen features join the image's own
     bn_momentum: float = 0.9
     head_layers: int = 1
     projector: tuple[int, ...] = (512, 256)  # layer widths; the last is the embedding's
