@@ -9,7 +9,7 @@ from typing import Any
 
 logger = logging.getLogger(__name__)
 
-TOO_LONG_ON_CPU = 8 * 3600
+TOO_LONG_ON_CPU = 2 * 3600
 
 
 class Progress:
