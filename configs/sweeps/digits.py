@@ -2,7 +2,12 @@
 
 SEEDS = list(range(10))
 COLUMNS = {name: [name] for name in ("digits_nll", "digits_pll", "digits_npll", "digits_ssl")}
-ROWS = {"wsc": {}, "ce": {"method": "ce"}, "wsc, unmasked S": {"wsc.similarity": "unmasked_table"}}
+ROWS = {
+    "wsc": {},
+    "wsc, term off": {"wsc.weights.wsc": 0},
+    "wsc, unmasked S": {"wsc.similarity": "unmasked_table"},
+    "ce": {"method": "ce"},
+}
 SKIP = [
     ("ce", "digits_pll"),
     ("ce", "digits_npll"),

@@ -1,36 +1,41 @@
-"""Every method on Fashion-MNIST, with one small MLP and one budget, and none of them tuned."""
+"""Every method on Fashion-MNIST, with one small MLP, one budget and one amount of tuning."""
+
+import runpy
+from pathlib import Path
+
+_TRIALS = runpy.run_path(str(Path(__file__).with_name("small_methods_tuning.py")))["EXTRA"]
 
 SEEDS = [0, 1, 2]
-_SMALL = {
-    "epochs": 16,
-    "eval_every": 100,
-    "augment.noise": 0.3,
-    "model.backbone": "mlp",
-    "model.hidden": (128, 128),
-    "model.projector": (128, 64),
-    "optimizer.learning_rate": 0.015,
-    # WSC, like every other method, takes the weights of its paper's CIFAR-10 recipes.
-    "wsc.weights.consistency": 1,
-    "wsc.weights.wsc": 1,
-}
-_RELEASED_NOISY = {
-    "wsc.repulsion": 3,
-    "wsc.weights.volume": 1e-4,
-    "wsc.weights.balance": 0.1,
-    "wsc.ramps.consistency": (0, 0),
-}
-_PARTIAL = {"labels.kind": "partial", "labels.rate": 0.7, "wsc.weights.balance": 0}
-COLUMNS = {
-    "noisy 0.8": ["fashion_nll", _SMALL, _RELEASED_NOISY],
-    "partial 0.7": ["fashion_nll", _SMALL, _PARTIAL],
-}
+METRICS = ["test_accuracy_last5", "seconds_per_step"]
+COLUMNS = {"noisy": "fashion_mlp:noisy", "partial": "fashion_mlp:partial"}
 
-_METHODS = {
-    "noisy 0.8": ["wsc", "ce", "gfws", "forward", "elr", "sop", "coteaching", "dividemix"],
-    "partial 0.7": [
-        *("wsc", "ce", "gfws", "proden", "rc", "cc", "mse", "lws", "rcr", "sat"),
-        *("pico", "pico_plus", "pico_plus_sat", "papi", "papi_sat"),
-    ],
+# The methods for which each trial of `small_methods_tuning` scored best.
+_WINNERS = {
+    "noisy": {
+        "fourth": ["sop", "coteaching"],
+        "fifth": ["ce", "forward"],
+        "sixth": ["wsc", "gfws", "elr", "dividemix"],
+    },
+    "partial": {
+        "rate 0.075": ["cc", "sat"],
+        "fourth": ["wsc", "proden", "rc", "lws"],
+        "fifth": ["ce", "gfws"],
+        "sixth": ["rcr", "mse", "pico", "pico_plus", "pico_plus_sat", "papi", "papi_sat"],
+    },
 }
-ROWS = {name: {"method": name} for names in _METHODS.values() for name in names}
-SKIP = [(row, column) for row in ROWS for column in COLUMNS if row not in _METHODS[column]]
+_BEST_THREE = {"noisy": [], "partial": []}
+
+EXTRA = {
+    (method, kind): {"method": method, **_TRIALS[f"{method}, {kind}", trial]}
+    for kind, trials in _WINNERS.items()
+    for trial, methods in trials.items()
+    for method in methods
+}
+for kind, methods in _BEST_THREE.items():
+    for method in methods:
+        for weight in (0.1, 1):
+            added = {"add_wsc": True, "wsc.weights.wsc": weight}
+            EXTRA[f"{method} + {weight} WSC", kind] = {**EXTRA[method, kind], **added}
+
+ROWS = {row: {} for row, _ in sorted(EXTRA)}
+SKIP = [(row, column) for row in ROWS for column in COLUMNS if (row, column) not in EXTRA]

@@ -105,6 +105,19 @@ def test_overrides_win_and_withdraw_the_quoted_figures_of_cells_they_change(tabl
     assert "changed epochs: they are not comparable" in printed
 
 
+def test_a_file_names_the_tables_that_are_shown(table, trained, capsys):
+    table[1].write_text(f"{TABLE}METRICS = ['test_accuracy_best', 'test_accuracy_last5']")
+    for command in (table, ("report", table[-1])):
+        assert wsc(*command) == 0
+        printed = capsys.readouterr().out
+        assert printed.index("at the best epoch") < printed.index("last five epochs")
+
+    table[1].write_text(f"{TABLE}METRICS = ['test_acuracy_best']")
+    assert wsc(*table) == 2
+    assert "Did you mean test_accuracy_best?" in capsys.readouterr().err
+    assert len(trained) == 6
+
+
 def test_later_rows_and_seeds_join_the_earlier_ones(tmp_path, trained, capsys):
     command = (*GRID, "--workdir", tmp_path, "--grid")
     assert wsc(*command, "method=wsc") == 0

@@ -52,7 +52,8 @@ def run(args: argparse.Namespace) -> None:
         return
     runner.run_sweep(plan, sweep)
     comparison = results.read_sweep(sweep)
-    metrics = dict.fromkeys([tables.default_metrics(comparison)[0]])
+    usual = tables.default_metrics(comparison)
+    metrics = dict.fromkeys(usual if asked.metrics else usual[:1])
     if any(cell.quoted for cell in comparison.cells.values()):
         metrics[comparison.quoted_metric] = None
     print("\n".join(markup.markdown(tables.build_table(comparison, name)) for name in metrics))

@@ -13,7 +13,7 @@ from wsc_jax.config.files import packaged_recipes, split_variant
 from wsc_jax.errors import UserError, check_choice, suggestion
 
 Place = tuple[str, str]  # row, column
-NAMES = ("BASE", "ROWS", "COLUMNS", "SEEDS", "SKIP", "EXTRA", "QUOTED", "QUOTED_METRIC")
+NAMES = ("BASE", "ROWS", "COLUMNS", "SEEDS", "SKIP", "EXTRA", "METRICS", "QUOTED", "QUOTED_METRIC")
 
 
 class Flags(dict[str, str]):
@@ -30,6 +30,7 @@ class Definition:
     seeds: Sequence[int] = ()  # if empty, the config's own
     quoted: Mapping[Place, list[float]] = dataclasses.field(default_factory=dict)
     quoted_metric: str = LAST_FIVE
+    metrics: Sequence[str] = ()  # the tables to print; if empty, the usual ones
 
 
 def from_grid(config: str, grids: Sequence[str], overrides: Mapping[str, str]) -> Definition:
@@ -118,7 +119,9 @@ def _definition(name: str, values: Mapping[str, Any]) -> Definition:
     title = (values.get("__doc__") or name).strip().partition("\n")[0].rstrip(".")
     seeds = list(_typed("SEEDS", values.get("SEEDS", []), list, tuple, range))
     metric = _typed("QUOTED_METRIC", values.get("QUOTED_METRIC", LAST_FIVE), str)
-    return Definition(name, title, layers, list(rows), list(columns), seeds, quoted, metric)
+    shown = _typed("METRICS", values.get("METRICS", []), list, tuple)
+    shown = [_typed("An entry of METRICS", each, str) for each in shown]
+    return Definition(name, title, layers, list(rows), list(columns), seeds, quoted, metric, shown)
 
 
 def _typed(where: str, value: Any, *kinds: type) -> Any:

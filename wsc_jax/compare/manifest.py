@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import re
+from collections.abc import Sequence
 
 import filelock
 
@@ -34,6 +35,7 @@ class Manifest:
     columns: list[str]
     cells: list[Cell]
     quoted_metric: str = LAST_FIVE
+    metrics: Sequence[str] = ()
 
 
 def safe_name(name: str) -> str:

@@ -52,9 +52,8 @@ def make_plan(
         runs += [PlannedRun(cell, dataclasses.replace(settings, seed=s)) for s in cell.seeds]
     # Seed by seed, so that a sweep stopped early has something in every cell.
     runs.sort(key=lambda run: run.cell.seeds.index(run.settings.seed))
-    manifest = Manifest(
-        definition.title, definition.rows, definition.columns, cells, definition.quoted_metric
-    )
+    table = (definition.title, definition.rows, definition.columns, cells)
+    manifest = Manifest(*table, definition.quoted_metric, definition.metrics)
     return Plan(manifest, runs)
 
 

@@ -46,6 +46,7 @@ class Comparison:
     columns: list[str]
     cells: dict[tuple[str, str], CellResult]
     quoted_metric: str = LAST_FIVE
+    asked_metrics: Sequence[str] = ()  # by the sweep file
 
     def metrics(self) -> set[str]:
         return {name for cell in self.cells.values() for run in cell.runs for name in run.numbers}
@@ -70,9 +71,8 @@ def read_sweep(folder: RunFolder) -> Comparison:
         runs = [_read_run(cell.folder(folder, seed)) for seed in cell.seeds]
         result = CellResult(cell.row, cell.column, runs, cell.quoted, cell.changed)
         cells[cell.row, cell.column] = result
-    return Comparison(
-        manifest.title, manifest.rows, manifest.columns, cells, manifest.quoted_metric
-    )
+    table = (manifest.title, manifest.rows, manifest.columns, cells)
+    return Comparison(*table, manifest.quoted_metric, manifest.metrics)
 
 
 def _search(folder: RunFolder, depth: int = 3) -> Iterator[RunFolder]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from wsc_jax.compare.results import CellResult, Comparison
+from wsc_jax.errors import check_choice
 
 VANISHED, FAILED = "†", "‡"
 RECORD_HEADER = (
@@ -23,8 +24,12 @@ class Table:
 
 
 def default_metrics(comparison: Comparison) -> list[str]:
-    """The last five epochs and the best one: of the test set, if there is one."""
+    """The sweep file's; or the last five epochs and the best, of the test set if there is one."""
     known = comparison.metrics()
+    if comparison.asked_metrics:
+        for metric in comparison.asked_metrics if known else ():
+            check_choice("An entry of the sweep's METRICS", metric, sorted(known))
+        return list(comparison.asked_metrics)
     if known and not known & {"test_accuracy_last5", "validation_accuracy_last5"}:
         return ["train_loss"]
     split = "validation" if known and "test_accuracy_last5" not in known else "test"
