@@ -25,14 +25,20 @@ CIFAR_RECIPES = {"preact_resnet18": "cifar10_nll", "wide_resnet28_2": "cifar10_p
 
 
 class Rig:
-    """A recipe's real state and compiled step, on one device and random 32-pixel images."""
+    """A recipe's real state and compiled step, on one device and random images."""
 
-    def __init__(self, name: str, values: Mapping[str, Any], examples: int) -> None:
+    def __init__(
+        self,
+        name: str,
+        values: Mapping[str, Any],
+        examples: int,
+        shape: tuple[int, int, int] = (32, 32, 3),
+    ) -> None:
         self.settings = settings = Settings.from_config(recipe(name, values))
         rng = np.random.default_rng(0)
-        images = Spool((examples, 32, 32, 3), np.uint8)
+        images = Spool((examples, *shape), np.uint8)
         for rows in np.array_split(np.arange(examples), -(-examples // 1000)):
-            images.write(rows, rng.integers(256, size=(len(rows), 32, 32, 3), dtype=np.uint8))
+            images.write(rows, rng.integers(256, size=(len(rows), *shape), dtype=np.uint8))
         dataset = Dataset(Split(images, rng.integers(10, size=examples)), None, tuple("0123456789"))
         labels, kind = corrupt(settings.labels, dataset, 0, lambda: np.zeros(0))
         self.data = prepare(settings, dataset, labels, kind, np.zeros(examples, bool))

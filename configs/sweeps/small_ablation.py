@@ -51,12 +51,24 @@ TERMS = {
     "with consistency": {"wsc.weights.wsc": 0},
     "with consistency and WSC": {},
 }
+# The term at three times its weight, from the first step.
+STRONG = {"wsc.weights.wsc": 3, "wsc.ramps.wsc": (0, 0)}
 
-_SCHEDULES = {"short": SHORT, "long": LONG}
-ROWS = {f"{schedule}: {row}": TERMS[row] for schedule in _SCHEDULES for row in TERMS}
+# For each row, the multiple of each column's short schedule that won `small_ablation_tuning`.
+_CHOSEN = {
+    "supervised": (1, 4, 0.5, 1, 4),
+    "with consistency": (2, 4, 1, 1, 2),
+    "with consistency and WSC": (4, 4, 1, 2, 2),
+}
+_ROWS = {
+    **{f"tuned: {row}": (terms, _CHOSEN[row]) for row, terms in TERMS.items()},
+    **{f"short: {row}": (terms, [1] * len(COLUMNS)) for row, terms in TERMS.items()},
+    **{f"long: {row}": (terms, [4] * len(COLUMNS)) for row, terms in TERMS.items()},
+    "long: with consistency and strong WSC": (STRONG, [4] * len(COLUMNS)),
+}
+ROWS = {row: terms for row, (terms, _) in _ROWS.items()}
 EXTRA = {
-    (f"{schedule}: {row}", column): by_column[column]
-    for schedule, by_column in _SCHEDULES.items()
-    for row in TERMS
-    for column in COLUMNS
+    (row, column): {"epochs": round(length * SHORT[column]["epochs"])}
+    for row, (_, lengths) in _ROWS.items()
+    for column, length in zip(COLUMNS, lengths, strict=True)
 }

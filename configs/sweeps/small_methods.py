@@ -6,7 +6,6 @@ from pathlib import Path
 _TRIALS = runpy.run_path(str(Path(__file__).with_name("small_methods_tuning.py")))["EXTRA"]
 
 SEEDS = [0, 1, 2]
-METRICS = ["test_accuracy_last5", "seconds_per_step"]
 COLUMNS = {"noisy": "fashion_mlp:noisy", "partial": "fashion_mlp:partial"}
 
 # The methods for which each trial of `small_methods_tuning` scored best.
@@ -18,12 +17,12 @@ _WINNERS = {
     },
     "partial": {
         "rate 0.075": ["cc", "sat"],
-        "fourth": ["wsc", "proden", "rc", "lws"],
-        "fifth": ["ce", "gfws"],
+        "fourth": ["wsc", "rc", "lws"],
+        "fifth": ["ce", "gfws", "proden"],
         "sixth": ["rcr", "mse", "pico", "pico_plus", "pico_plus_sat", "papi", "papi_sat"],
     },
 }
-_BEST_THREE = {"noisy": [], "partial": []}
+_BEST_THREE = {"noisy": ["dividemix", "elr", "coteaching"], "partial": ["gfws", "papi_sat", "rcr"]}
 
 EXTRA = {
     (method, kind): {"method": method, **_TRIALS[f"{method}, {kind}", trial]}
