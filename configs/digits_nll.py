@@ -20,6 +20,9 @@ VALUES = {
     "optimizer.weight_decay": 0.001,
     "wsc.target_temperature": 0.5,
     "wsc.weights.balance": 1,
+    # A hundred epochs are enough to memorise, which the term resists only if strong from the start.
+    "wsc.weights.wsc": 3,
+    "wsc.ramps.wsc": (0, 0),
     "wsc.ramps.consistency": (0, 1),
 }
 

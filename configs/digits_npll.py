@@ -9,6 +9,8 @@ VALUES = {
     "labels.rate": 0.3,
     "labels.noise": 0.2,
     "wsc.init_scale": 2.5,
+    "wsc.weights.wsc": 1,
+    "wsc.ramps.wsc": (0, 1),
 }
 
 

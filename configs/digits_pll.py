@@ -8,6 +8,8 @@ VALUES = {
     "labels.kind": "partial",
     "labels.rate": 0.7,
     "wsc.weights.balance": 0.3,  # Without it, an occasional run loses a class.
+    "wsc.weights.wsc": 1,
+    "wsc.ramps.wsc": (0, 1),
 }
 
 

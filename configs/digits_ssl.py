@@ -9,6 +9,8 @@ VALUES = {
     "labels.rate": 0,
     "labels.keep": 50,
     "wsc.weights.balance": 0,  # It sees only labeled rows, and a batch has about four.
+    "wsc.weights.wsc": 1,
+    "wsc.ramps.wsc": (0, 1),
 }
 
 

@@ -114,7 +114,7 @@ def test_a_file_names_the_tables_that_are_shown(table, trained, capsys):
 
     table[1].write_text(f"{TABLE}METRICS = ['test_acuracy_best']")
     assert wsc(*table) == 2
-    assert "Did you mean test_accuracy_best?" in capsys.readouterr().err
+    assert "Did you mean 'test_accuracy_best'?" in capsys.readouterr().err
     assert len(trained) == 6
 
 

@@ -1,0 +1,48 @@
+"""The comparisons in docs/results.md are on equal terms."""
+
+import collections
+import functools
+
+import pytest
+
+from wsc_jax.compare.definition import from_file
+from wsc_jax.compare.plan import make_plan
+from wsc_jax.labels import LabelKind
+from wsc_jax.methods import METHODS
+
+
+@functools.cache
+def cells_of(name):
+    return {(r.cell.row, r.cell.column): r.settings for r in make_plan(from_file(name), {}).runs}
+
+
+def how_it_trains(settings):
+    return {k: v for k, v in settings.identity().items() if not k.startswith(("data.", "seed"))}
+
+
+@pytest.mark.parametrize(
+    ("name", "tuning_row"), [("small_methods", "{0}, {1}"), ("small_ablation", "{1}, {0}")]
+)
+def test_each_tuned_cell_is_one_of_equally_many_held_out_trials(name, tuning_row):
+    trials = collections.defaultdict(list)
+    for (row, _), settings in cells_of(f"{name}_tuning").items():
+        assert settings.data.validation_size > 0
+        assert how_it_trains(settings) not in trials[row]
+        trials[row].append(how_it_trains(settings))
+    assert len({len(tried) for tried in trials.values()}) == 1
+
+    cells = {
+        tuning_row.format(row.removeprefix("tuned: "), column): settings
+        for (row, column), settings in cells_of(name).items()
+    }
+    for row, tried in trials.items():
+        assert how_it_trains(cells[row]) in tried
+
+
+@pytest.mark.parametrize("kind", [LabelKind.NOISY, LabelKind.PARTIAL])
+def test_the_ranking_has_every_method_on_one_backbone_and_budget(kind):
+    ranked = [s for (_, column), s in cells_of("small_methods").items() if column == kind]
+    assert {s.method for s in ranked} == {n for n, m in METHODS.items() if kind in m.accepts}
+    assert (
+        len({(s.data, s.labels, s.augment, s.model, s.epochs, s.batch_size) for s in ranked}) == 1
+    )
