@@ -1,7 +1,8 @@
 """A small MLP on 10,000 Fashion-MNIST images, quick enough to compare many methods on a laptop.
 
 `:noisy` redraws 80% of the labels, and `:partial` draws candidate sets at rate 0.7. WSC has the
-weights of its CIFAR-10 recipes, as every baseline has its own paper's.
+weights of its CIFAR-10 recipes, as every baseline has its own paper's. They are too strong for
+so short a run on noisy labels; `wsc sweep small_methods` has each method's tuned settings.
 """
 
 from ml_collections import ConfigDict
