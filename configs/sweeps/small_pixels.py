@@ -3,8 +3,13 @@
 It reads cifar10.npz in the current folder. The views are those of `cifar10_nll`.
 """
 
+import runpy
+from pathlib import Path
+
+_ABLATION = runpy.run_path(str(Path(__file__).with_name("small_ablation.py")))
+
 SEEDS = [0, 1, 2]
-METRICS = ["test_accuracy_last5", "linear_probe_accuracy"]
+METRICS = _ABLATION["METRICS"]
 
 BASE = [
     "cifar10_nll",
@@ -25,8 +30,4 @@ BASE = [
     },
 ]
 COLUMNS = {"CIFAR-10 noisy": {"labels.rate": 0.8}}
-ROWS = {
-    "supervised": {"wsc.weights.consistency": 0, "wsc.weights.wsc": 0},
-    "with consistency": {"wsc.weights.wsc": 0},
-    "with consistency and WSC": {},
-}
+ROWS = _ABLATION["TERMS"]
