@@ -4,7 +4,7 @@ from wsc_jax.labels import LabelKind
 from wsc_jax.methods import METHODS
 
 SEEDS = [0, 1, 2]
-TUNE_TRIALS = 4
+TUNE_TRIALS = 8
 
 ROWS = {name: {"method": name} for name in METHODS}
 ROWS["wsc, term off"] = {"method": "wsc", "wsc.weights.wsc": 0}
