@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from wsc_jax.data.spool import Spool, npy_rows, spool_stream
+from wsc_jax.data.spool import Spool, spool_stream
 from wsc_jax.errors import UserError
 
 
@@ -50,15 +50,3 @@ def test_a_full_disk_names_the_fix(monkeypatch):
     monkeypatch.setattr(os, "pwrite", full)
     with pytest.raises(UserError, match=r"No space left.*TMPDIR"):
         Spool((1, 2), np.uint8).write(np.array([0]), np.ones((1, 2)))
-
-
-def test_npy_rows(tmp_path):
-    values, path = np.arange(60.0).reshape(10, 2, 3), tmp_path / "rows.npy"
-    np.save(path, values)
-    np.testing.assert_array_equal(npy_rows(path)[np.array([9, 0, 9])], values[[9, 0, 9]])
-    path.write_bytes(path.read_bytes()[:-1])
-    with pytest.raises(UserError, match="cut short"):
-        npy_rows(path)
-    np.save(path, np.asfortranarray(values))
-    with pytest.raises(UserError, match="C order"):
-        npy_rows(path)

@@ -7,7 +7,6 @@ import math
 import os
 import tempfile
 import weakref
-from pathlib import Path
 from typing import IO
 
 import numpy as np
@@ -18,18 +17,17 @@ from wsc_jax.errors import UserError
 _CHUNK_BYTES = 1 << 22
 
 
-class FileRows:
-    """An array in C order that starts `offset` bytes into `file`, which it comes to own."""
+class Spool:
+    """Rows in a nameless temporary file, zero until written. The file goes with the object."""
 
-    def __init__(
-        self, file: IO[bytes], shape: tuple[int, ...], dtype: npt.DTypeLike, offset: int = 0
-    ) -> None:
+    def __init__(self, shape: tuple[int, ...], dtype: npt.DTypeLike) -> None:
+        file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         self.shape = tuple(int(side) for side in shape)
         self.dtype = np.dtype(dtype)
         self._descriptor = file.fileno()
-        self._offset = offset
         self._row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
         weakref.finalize(self, file.close)
+        os.ftruncate(self._descriptor, len(self) * self._row_bytes)
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -46,15 +44,7 @@ class FileRows:
             index.dtype.kind not in "iu" or index.min() < 0 or index.max() >= len(self)
         ):
             raise IndexError(f"rows must be integers in [0, {len(self)})")
-        return (self._offset + index.ravel().astype(np.int64) * self._row_bytes).tolist()
-
-
-class Spool(FileRows):
-    """Rows in a nameless temporary file, zero until written. The file goes with the object."""
-
-    def __init__(self, shape: tuple[int, ...], dtype: npt.DTypeLike) -> None:
-        super().__init__(tempfile.TemporaryFile(buffering=0), shape, dtype)  # noqa: SIM115
-        os.ftruncate(self._descriptor, len(self) * self._row_bytes)
+        return (index.ravel().astype(np.int64) * self._row_bytes).tolist()
 
     def write(self, rows: np.ndarray, values: np.ndarray) -> None:
         """Put `values[i]` at row `rows[i]`."""
@@ -102,18 +92,3 @@ def read_npy_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]
     if np.lib.format.read_magic(stream) == (1, 0):
         return np.lib.format.read_array_header_1_0(stream)
     return np.lib.format.read_array_header_2_0(stream)
-
-
-def npy_rows(path: str | os.PathLike[str]) -> FileRows:
-    """The rows of a .npy file, read where they lie."""
-    try:
-        with open(path, "rb") as file:
-            shape, fortran_order, dtype = read_npy_header(file)
-            offset = file.tell()
-        if fortran_order or dtype.hasobject or not shape:
-            raise ValueError("it must hold rows of numbers in C order")
-        if Path(path).stat().st_size < offset + math.prod(shape) * dtype.itemsize:
-            raise ValueError("it is cut short")
-        return FileRows(open(path, "rb", buffering=0), shape, dtype, offset)
-    except (OSError, ValueError) as error:
-        raise UserError(f"Cannot read {path}: {error}. Write it again with numpy.save.") from error
