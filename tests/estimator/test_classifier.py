@@ -138,6 +138,32 @@ def test_stray_classes_claim_no_part_of_a_common_one(seed):
     assert model.score(*blobs([50, 50], width=200, apart=0.7, seed=9)) > 0.95
 
 
+@pytest.mark.filterwarnings("ignore:A class with one")
+@pytest.mark.parametrize("sizes", [[125, 12], [40, 40], [25] * 5])
+def test_typing_mistakes_hide_no_wrong_label(sizes):
+    x, y = blobs(sizes, width=64, apart=1.0)
+    given, mistyped, moved = y.copy(), [3, 4, 5], [0, 1, len(y) - 1]
+    given[moved], given[mistyped] = (y[moved] + 1) % len(sizes), [10, 11, 12]
+    model = fit(x, given)
+    assert np.flatnonzero(model.label_scores_ > 0.5).tolist() == moved
+    np.testing.assert_allclose(model.transition_.sum(axis=1), 1, atol=1e-5)
+
+    given[mistyped] = -1
+    without = fit(x, given)
+    np.testing.assert_allclose(model.label_scores_, without.label_scores_, atol=0.05)
+    among_the_rest = model.predict_proba(x)[:, : len(sizes)]
+    among_the_rest /= among_the_rest.sum(axis=1, keepdims=True)
+    np.testing.assert_allclose(among_the_rest, without.predict_proba(x), atol=1e-4)
+
+
+def test_one_annotators_typing_mistake_is_outvoted():
+    table = np.stack([wrong(0.1, seed) for seed in range(3)], axis=1)
+    table[0], table[1] = [Y[0], 77, Y[0]], [78, Y[1], -1]
+    model = fit(X, table)
+    np.testing.assert_array_equal(model.posterior_[:2].argmax(axis=1), Y[:2])
+    assert set(model.predict(X)) == set(range(10))
+
+
 def test_a_class_between_two_others_is_not_taken_for_noise():
     y = np.arange(300) % 3
     x = (y + np.random.default_rng(0).normal(0, 0.2, 300))[:, None]
@@ -205,7 +231,7 @@ def test_a_class_with_one_example_keeps_it_and_takes_no_others():
     with pytest.warns(UserWarning, match="taken as given: 20"):
         model = fit(x, y)
     np.testing.assert_array_equal(model.posterior_.argmax(axis=1), y)
-    np.testing.assert_array_equal(model.predict(x[:-1]), y[:-1])
+    np.testing.assert_array_equal(model.predict(x), y)
 
 
 @pytest.mark.parametrize(

@@ -31,19 +31,21 @@ def test_leave_one_out_equals_fitting_without_the_row(rng, width):
         np.testing.assert_allclose(quick[row], slow[0] - targets[others].mean(axis=0), atol=1e-4)
 
 
+@pytest.mark.parametrize("with_offset", [False, True])
 @pytest.mark.parametrize("with_sets", [False, True])
-def test_the_logistic_loss_and_its_gradient(rng, with_sets):
+def test_the_logistic_loss_and_its_gradient(rng, with_sets, with_offset):
+    offset = rng.normal(size=(700, 600)).astype("f4") if with_offset else None
     x, sets = rng.normal(size=(700, 4)).astype("f4"), rng.random((700, 600)).astype("f4")
     model = logistic.Linear(
         rng.normal(size=(4, 600)).astype("f4"), rng.normal(size=600).astype("f4")
     )
 
     def slow(model):
-        logits = x @ model.kernel + model.bias
+        logits = x @ model.kernel + model.bias + (offset if with_offset else 0)
         named = jax.nn.logsumexp(logits + jnp.log(sets), axis=1) if with_sets else 0
         return jnp.mean(jax.nn.logsumexp(logits, axis=1) - named)
 
-    loss, gradient = logistic.loss_and_gradient(model, x, sets if with_sets else None)
+    loss, gradient = logistic.loss_and_gradient(model, x, sets if with_sets else None, offset)
     assert loss == pytest.approx(float(slow(model)), rel=1e-5)
     np.testing.assert_allclose(np.vstack(gradient), np.vstack(jax.grad(slow)(model)), atol=1e-5)
 

@@ -35,6 +35,17 @@ class Annotators:
         accuracy = np.full((count, classes), 1 - error_rate, np.float32)
         return cls(accuracy, _even(classes)[None], np.zeros(count, int))
 
+    def with_classes(self, added: np.ndarray, share: float) -> "Annotators":
+        """With the classes that `added` marks, each of which takes this `share` of the errors."""
+        classes, known = len(added), np.flatnonzero(~added)
+        accuracy = np.repeat(self.accuracy.mean(axis=1, keepdims=True), classes, axis=1)
+        accuracy[:, known] = self.accuracy
+        kinds = min(len(self.mistakes), _most_kinds(classes))
+        mistakes = np.repeat((1 - np.eye(classes, dtype=np.float32))[None] * share, kinds, axis=0)
+        mistakes[:, known[:, None], known] = self.mistakes[:kinds]
+        mistakes /= mistakes.sum(axis=1, keepdims=True)
+        return Annotators(accuracy, mistakes, np.minimum(self.kind, kinds - 1))
+
     def of(self, annotator: int) -> np.ndarray:
         """One annotator's `T[true, answered]`."""
         accuracy = self.accuracy[annotator]
@@ -123,9 +134,13 @@ def _clearest(
 
 def _with_kinds(model: Annotators, answers: Answers) -> Annotators:
     counts = np.bincount(answers.annotator, minlength=len(answers.annotators))
-    kinds = min(len(counts), max(MOST_VALUES // 8 // answers.num_classes**2, 1))
+    kinds = min(len(counts), _most_kinds(answers.num_classes))
     kind = np.minimum(np.argsort(np.argsort(-counts, kind="stable")), kinds - 1)
     return Annotators(model.accuracy, np.repeat(model.mistakes, kinds, axis=0), kind)
+
+
+def _most_kinds(classes: int) -> int:
+    return max(MOST_VALUES // 8 // classes**2, 1)
 
 
 def _expected(model: Annotators, answers: Answers, belief: np.ndarray) -> tuple[np.ndarray, ...]:

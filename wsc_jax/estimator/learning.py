@@ -10,10 +10,16 @@ from wsc_jax.answers import Answers
 from wsc_jax.errors import InvalidInput
 from wsc_jax.estimator import verdict
 from wsc_jax.estimator.annotators import Annotators
-from wsc_jax.estimator.basis import principal_axes
+from wsc_jax.estimator.basis import Basis, principal_axes
 from wsc_jax.estimator.calibration import recalibrated
 from wsc_jax.estimator.logistic import Linear, fit_logistic, softmax
 from wsc_jax.estimator.ridge import Ridge
+from wsc_jax.estimator.strays import (
+    logits_with_strays,
+    model_with_strays,
+    stray_classes,
+    without_classes,
+)
 from wsc_jax.estimator.student import PENALTIES, choose_student
 from wsc_jax.estimator.supervision import Supervision
 from wsc_jax.estimator.teacher import Folds, given_targets, ridge_scores, teach
@@ -114,7 +120,7 @@ def _learn(
     features: Any, answers: Answers, trusted: np.ndarray, seed: int
 ) -> tuple[Head, np.ndarray, Supervision, str, dict[str, Any]]:
     """Among its results are each row's calibrated logits, which never saw its answers."""
-    labeled, rng = np.flatnonzero(answers.labeled), np.random.default_rng(seed)
+    labeled = np.flatnonzero(answers.labeled)
     if (named := len(np.unique(answers.candidates.indices))) < 2 or len(labeled) < 2:
         raise InvalidInput(
             f"Learning needs labeled examples of at least two classes, and the {len(labeled):,} "
@@ -123,8 +129,32 @@ def _learn(
     basis = principal_axes(features, seed)
     if not len(basis.variances):
         raise InvalidInput("Every row has the same features, so there is nothing to learn from.")
-    trusted = trusted | verdict.alone_in_their_class(answers)
+    alone, strays = verdict.alone_in_their_class(answers), stray_classes(answers)
+    if strays.any():
+        others = without_classes(answers, strays)
+        model, logits, given, caution, choices = _learn_on(
+            basis, others, trusted & others.labeled, seed
+        )
+        examples = answers.plurality().candidates[:, strays] & alone[:, None]
+        model = model_with_strays(model, basis, strays, examples)
+        logits = logits_with_strays(logits, strays)
+        annotators = given.annotators.with_classes(strays, 1 / len(labeled))
+        given = Supervision.of(answers, trusted | alone, annotators)
+    else:
+        model, logits, given, caution, choices = _learn_on(basis, answers, trusted | alone, seed)
+    return (
+        Head(basis.centre, basis.axes @ model.kernel, model.bias),
+        logits,
+        given,
+        caution,
+        choices,
+    )
 
+
+def _learn_on(
+    basis: Basis, answers: Answers, trusted: np.ndarray, seed: int
+) -> tuple[Linear, np.ndarray, Supervision, str, dict[str, Any]]:
+    labeled, rng = np.flatnonzero(answers.labeled), np.random.default_rng(seed)
     targets = given_targets(answers)
     ridge = Ridge(basis.coordinates, basis.variances).tuned(targets, labeled)
     scores = ridge_scores(ridge, targets)
@@ -142,8 +172,7 @@ def _learn(
         if len(folds.scored) == len(labeled):
             logits = _mixed([logits, held_out], given, labeled)
         given, choices = given.relearnt(logits, are_calibrated=True), {"rounds": rounds, **choices}
-    head = Head(basis.centre, basis.axes @ model.kernel, model.bias)
-    return head, logits, given, caution, choices
+    return model, logits, given, caution, choices
 
 
 def _learn_the_noise(

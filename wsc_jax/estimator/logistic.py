@@ -27,7 +27,10 @@ def softmax(logits: np.ndarray) -> np.ndarray:
 
 
 def loss_and_gradient(
-    model: Linear, x: np.ndarray, likelihood: np.ndarray | None = None
+    model: Linear,
+    x: np.ndarray,
+    likelihood: np.ndarray | None = None,
+    offset: np.ndarray | None = None,
 ) -> tuple[float, Linear]:
     """The mean over rows of `logsumexp(logits)`, less that of `logits + log(likelihood)`."""
     count, step = len(x), max(VALUES_AT_ONCE // len(model.bias), 512)
@@ -35,6 +38,8 @@ def loss_and_gradient(
     for start in range(0, count, step):
         block = x[start : start + step]
         p = model.kernel.T @ block.T + model.bias[:, None]
+        if offset is not None:
+            p += offset[start : start + step].T
         top = p.max(axis=0)
         p -= top
         np.exp(np.maximum(p, -40, out=p), out=p)
@@ -59,11 +64,13 @@ def fit_logistic(
     start: Linear | None = None,
     likelihood: np.ndarray | None = None,
     tolerance: float = 2e-4,
+    offset: np.ndarray | None = None,
 ) -> Linear:
     """Minimises the mean cross-entropy plus `penalty / 2` times the kernel's squared length.
 
-    With `likelihood` `[N, C]`, a row's loss is instead `-log(probabilities @ likelihood)`. The
-    columns of `x` should be nearly uncorrelated, with these `variances`.
+    With `likelihood` `[N, C]`, a row's loss is instead `-log(probabilities @ likelihood)`. A fixed
+    `offset` `[N, C]` is added to the logits. The columns of `x` should be nearly uncorrelated, with
+    these `variances`.
     """
     classes = targets.shape[1]
     # Half an imagined row keeps the bias of a class that no row has finite.
@@ -73,13 +80,16 @@ def fit_logistic(
     curvature[:-1] += penalty
     units = (curvature**-0.5).astype(np.float32)
     moments = np.vstack([x.T @ targets / len(x), shares]) * (likelihood is None)
+    # It moves no weight, but the tolerance is relative to the loss.
+    constant = 0.0 if offset is None else float(np.vdot(offset, targets)) / len(x)
 
     def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
         weights = flat.astype(np.float32).reshape(units.shape) * units
-        loss, gradient = loss_and_gradient(Linear(weights[:-1], weights[-1]), x, likelihood)
+        model = Linear(weights[:-1], weights[-1])
+        loss, gradient = loss_and_gradient(model, x, likelihood, offset)
         pull = penalty * weights
         pull[-1] = 0
-        loss += float(((pull / 2 - moments) * weights).sum(dtype=np.float64))
+        loss += float(((pull / 2 - moments) * weights).sum(dtype=np.float64)) - constant
         return loss, ((np.vstack(gradient) + pull - moments) * units).ravel().astype(np.float64)
 
     start = start or Linear(np.zeros_like(units[:-1]), np.log(shares))

@@ -1,0 +1,63 @@
+"""Classes that at most one row names, such as typing mistakes.
+
+No model can predict a class's only example, so with it in sight every held-out prediction would
+seem too sure, and wrong labels would pass for hard ones. They are set aside, and added back last.
+"""
+
+import dataclasses
+
+import numpy as np
+from scipy import special
+
+from wsc_jax.answers import Answers
+from wsc_jax.estimator.basis import Basis
+from wsc_jax.estimator.logistic import Linear, fit_logistic
+from wsc_jax.estimator.verdict import are_too_few
+
+NEVER = -30.0  # against the mean logit, for a class that is no row's label
+
+
+def stray_classes(answers: Answers) -> np.ndarray:
+    """bool[C]. There are none if the other classes could not be checked without them either."""
+    strays = np.bincount(answers.tally().indices, minlength=answers.num_classes) <= 1
+    if not strays.any() or (~strays).sum() < 2 or are_too_few(without_classes(answers, strays)):
+        return np.zeros_like(strays)
+    return strays
+
+
+def without_classes(answers: Answers, classes: np.ndarray) -> Answers:
+    """The answers about the other classes, which are numbered afresh."""
+    narrow = dataclasses.replace(answers, candidates=answers.candidates[:, ~classes])
+    return narrow.where(narrow.sizes > 0)
+
+
+def logits_with_strays(logits: np.ndarray, strays: np.ndarray) -> np.ndarray:
+    """Before a row's answers are seen, each stray class has one row's share of the chance."""
+    wide = np.empty((len(logits), len(strays)), np.float32)
+    wide[:, ~strays] = logits
+    wide[:, strays] = special.logsumexp(logits, axis=1, keepdims=True) - np.log(len(logits))
+    return wide
+
+
+def model_with_strays(
+    model: Linear, basis: Basis, strays: np.ndarray, examples: np.ndarray
+) -> Linear:
+    """Adds a logistic regression for the strays, and leaves the other classes' odds as they are.
+
+    `examples` is `bool[N, strays]`, which marks the row that has each as its label.
+    """
+    logits, is_seen = model.logits(basis.coordinates), examples.any(axis=0)
+    # The first class of this regression stands for all those of `model`.
+    targets = np.column_stack([~examples.any(axis=1), examples[:, is_seen]]).astype(np.float32)
+    offset = np.zeros_like(targets)
+    offset[:, 0] = special.logsumexp(logits, axis=1) - logits.mean(axis=1)
+    a_row = 1 / len(targets)
+    added = fit_logistic(
+        basis.coordinates, basis.variances, targets, a_row, tolerance=a_row / 100, offset=offset
+    )
+    known, new = np.vstack(model), np.vstack(added)
+    weights = np.repeat(known.mean(axis=1, keepdims=True), len(strays), axis=1)
+    weights[:, ~strays] = known
+    weights[:, np.flatnonzero(strays)[is_seen]] += new[:, 1:] - new[:, :1]
+    weights[-1, np.flatnonzero(strays)[~is_seen]] += NEVER
+    return Linear(weights[:-1], weights[-1])
