@@ -71,9 +71,12 @@ def work(tmp_path_factory):
 def test_the_audit_finds_the_wrong_labels_and_fills_the_blanks(work):
     audit = read_table(work / "run" / "audit.csv")
     assert len(audit) == 138
-    assert set(WRONG) <= set(list(audit)[:6])
-    suggested = [audit[f"{n:03}.png"]["suggested"] for n in (2, 3, 135)]
-    assert suggested == [COMMON, COMMON, f"'{RARE}"]
+    assert set(WRONG) == set(list(audit)[:3])
+    suggested = [audit[f"{n:03}.png"]["suggested"] for n in (0, 1, 2, 3, 135)]
+    assert suggested == [COMMON] * 4 + [f"'{RARE}"]
+    # Eleven examples of its class are too few to overrule this label, but the doubt is told.
+    assert f"like {RARE}" in audit["136.png"]["reason"]
+    assert audit["010.png"]["reason"] == "label agrees with the image"
     assert "unreadable" in audit["empty.png"]["reason"]
     assert "validation_accuracy" in json.loads((work / "run" / "summary.json").read_text())
 

@@ -49,6 +49,7 @@ class Findings:
     annotators: Sequence[Annotator] = ()
     identity: str = ""  # a digest of the images, labels and run; empty for a format 1 folder
     caution: str = ""  # why the labels could not be judged; it takes the error rate's place
+    looks_like: np.ndarray | None = None  # int[N]: the likeliest class, without the label
 
     def __post_init__(self) -> None:
         rows, classes = len(self.files), len(self.class_names)
@@ -57,7 +58,7 @@ class Findings:
             ("labels.candidates", self.labels.candidates, (rows, classes)),
             ("labels.labeled", self.labels.labeled, (rows,)),
             ("posterior", self.posterior, (rows, classes)),
-            *((name, getattr(self, name), (rows,)) for name in (*by_row, "split")),
+            *((name, getattr(self, name), (rows,)) for name in (*by_row, "split", "looks_like")),
         ]:
             if array is None:
                 continue
@@ -188,6 +189,9 @@ class Findings:
             return f"label doubtful, but no other class fits better than {best}"
         if self.ambiguous[row]:
             return f"several classes given; most likely {best}"
+        look = self.suggested[row] if self.looks_like is None else self.looks_like[row]
+        if look != self.suggested[row]:
+            return f"label probably right, though it looks more like {self.class_names[look]}"
         return "label agrees with the image"
 
 

@@ -57,11 +57,13 @@ def read_findings(run: RunFolder, images: Path | None = None) -> Findings:
     since_format_1: dict[str, Any] = {}
     if "subject" in beliefs:
         rate, low, high = beliefs["error_rate"].tolist()
+        caution = str(beliefs["caution"])
         since_format_1 = {
             **{name: beliefs[name] for name in _BY_ROW},
             "estimated_error_rate": rate,
             "error_rate_interval": (low, high),
-            "caution": str(beliefs["caution"]),
+            "caution": caution,
+            "looks_like": None if caution else beliefs["log_probabilities"].argmax(axis=1),
             "annotators": _annotators(beliefs),
             "identity": f"{beliefs['subject']}{beliefs.get('run', '')}",
         }
