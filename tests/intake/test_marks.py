@@ -46,12 +46,20 @@ def test_checked_and_excluded(tmp_path, ticks):
         assert len(folder.answers) == 3
 
 
-def test_a_checked_row_overrules_the_others_and_needs_a_label(tmp_path):
-    sheet = "file,label,checked,excluded\na.png,cat,,\na.png,dog,1,\nb.png,,1,1"
+def test_a_checked_row_overrules_the_others(tmp_path):
+    sheet = "file,label,checked,excluded\na.png,cat,,\na.png,dog,1,\nb.png,,,1"
     folder = folder_with(tmp_path, sheet)
     assert table(folder) == [("a.png", "", "dog", 1)]
     assert folder.checked.tolist() == [True, False, False, False]
     assert folder.excluded.tolist() == [False, True, False, False]
+
+
+def test_a_checked_blank_is_settled_but_vouches_for_no_other_row(tmp_path):
+    folder = folder_with(
+        tmp_path, "file,label,checked\na.png,cat,\na.png,,yes\nb.png,,yes\nc.png,,"
+    )
+    assert table(folder) == [("a.png", "", "cat", 1)]
+    assert folder.checked.tolist() == [False, True, False, False]
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,7 @@ class LabeledFolder:
     class_names: tuple[str, ...]  # sorted
     answers: Answers  # in the order of their files
     split: np.ndarray  # str[N]: "train", "val" or "test"
-    checked: np.ndarray  # bool[N]: a person has checked the label
+    checked: np.ndarray  # bool[N]: a person has checked the label, or has left it blank
     excluded: np.ndarray  # bool[N]: a person has asked to leave the image out
     findings: FolderFindings
 

@@ -48,6 +48,8 @@ def read_folder(
         cvat.join_copies(reading, duplicates)
     with _without_collection():
         answers, uses, notes = tabulate(reading, files)
+    checked = np.array([file in reading.checked for file in files])
+    cleared = np.array([file in reading.cleared for file in files])
     return LabeledFolder(
         root=root,
         files=files,
@@ -55,7 +57,7 @@ def read_folder(
         class_names=tuple(uses),
         answers=answers,
         split=np.array([reading.splits.get(file, TRAIN) for file in files]),
-        checked=np.array([file in reading.checked for file in files]),
+        checked=checked | (cleared & ~answers.labeled),
         excluded=np.array([file in reading.excluded for file in files]),
         findings=FolderFindings(
             missing=reading.missing,

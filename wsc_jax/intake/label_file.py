@@ -77,6 +77,7 @@ def _read(path: Path, index: FileIndex, options: SheetOptions) -> Reading:
     reading = Reading(apart=sheet.apart | grid.apart, excluded={images[id(r)] for r in excluded})
     reading.notes = [*grid.notes, sheet.describe(), *sheet.notes, *notes, *cell_notes]
     entries = _checked_first(entries, set(map(id, checked)), images, reading)
+    reading.cleared = {images[id(row)] for row in checked} - reading.checked
     reading.statements = [
         Statement(images[id(row)], classes[cell], annotator, votes)
         for row, cell, annotator, votes in entries

@@ -19,6 +19,7 @@ class Reading:
     statements: list[Statement] = dataclasses.field(default_factory=list)
     splits: dict[str, str] = dataclasses.field(default_factory=dict)  # where one is stated
     checked: set[str] = dataclasses.field(default_factory=set)
+    cleared: set[str] = dataclasses.field(default_factory=set)  # checked, but given no label
     excluded: set[str] = dataclasses.field(default_factory=set)
     apart: set[str] = dataclasses.field(default_factory=set)  # classes such as a and A
     missing: dict[str, int] = dataclasses.field(default_factory=dict)  # cells, and first rows
@@ -41,6 +42,7 @@ class Reading:
         self.statements += other.statements
         self.add_splits(other.splits.items())
         self.checked |= other.checked
+        self.cleared |= other.cleared
         self.excluded |= other.excluded
         self.apart |= other.apart
         self.missing |= other.missing
