@@ -10,3 +10,5 @@ METRICS, RANK_ROWS = ["test_accuracy"], True
 
 _SIZE = {"epochs": 8, "augment.neighbours": 0}
 COLUMNS = {kind: [f"cifar100_features:{kind}", _SIZE] for kind in ("noisy", "partial")}
+# CEL runs a transformer layer for every class. At full width its cell alone would take hours.
+EXTRA = {("cel", "partial"): {"cel.width": 32}}
