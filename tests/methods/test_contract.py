@@ -20,6 +20,7 @@ from wsc_jax.runs.checkpoint import from_arrays, to_arrays
 from wsc_jax.training.epochs import Epochs, weights_to_draw_by
 
 ROWS, CLASSES, FEATURES, BATCH, EPOCHS = 32, 4, 6, 16, 4
+QUICK_TO_COMPILE = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 STEPS = EPOCHS * ROWS // BATCH
 NOISY, PARTIAL, BOTH = LabelKind.NOISY, LabelKind.PARTIAL, LabelKind.NOISY_PARTIAL
 
@@ -98,7 +99,7 @@ class Stepper:
             batch = self.placement.batch_like(learner.batch_shapes())
             lowered = self.placement.lower(learner.train_step, self.state, batch)
             # The older emitters compile in half the time.
-            self.steps[first] = lowered.compile({"xla_cpu_use_fusion_emitters": False})
+            self.steps[first] = lowered.compile(QUICK_TO_COMPILE)
         return self.steps[first]
 
     def run(self, data, state, start, stop):
