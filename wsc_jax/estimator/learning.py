@@ -142,13 +142,8 @@ def _learn(
         given = Supervision.of(answers, trusted | alone, annotators)
     else:
         model, logits, given, caution, choices = _learn_on(basis, answers, trusted | alone, seed)
-    return (
-        Head(basis.centre, basis.axes @ model.kernel, model.bias),
-        logits,
-        given,
-        caution,
-        choices,
-    )
+    head = Head(basis.centre, basis.axes @ model.kernel, model.bias)
+    return head, logits, given, caution, choices
 
 
 def _learn_on(
