@@ -6,6 +6,7 @@ import glob
 import logging
 import re
 import tempfile
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ with sparing_the_root_logger():
     import orbax.checkpoint as ocp
 
 ITEM = "default"  # the subfolder of a step in which Orbax's manager puts the tree
+_LATE_WRITE_SECONDS = 10
 _PLAIN_PATH = re.compile(r"[\w/.,=+ -]*", re.ASCII)
 
 
@@ -109,10 +111,16 @@ def _merged(path: epath.Path) -> Iterator[epath.Path]:
 def _quietly() -> Iterator[None]:
     """Orbax's threads log a traceback for each error that they also pass on."""
     orbax_logger = logging.getLogger("absl")
-    level = orbax_logger.level
+    level, earlier = orbax_logger.level, set(threading.enumerate())
     orbax_logger.setLevel(logging.CRITICAL)
     try:
         with ignoring_late_transfers(), sparing_the_root_logger():
             yield
+    except Exception:
+        # The first write to fail is raised while the others still run, and they will fail too.
+        for thread in set(threading.enumerate()) - earlier:
+            if type(thread).__module__.startswith("orbax.") and thread.is_alive():
+                thread.join(_LATE_WRITE_SECONDS)
+        raise
     finally:
         orbax_logger.setLevel(level)

@@ -1,0 +1,24 @@
+"""A save has several writers, and on a full disk they fail one after another."""
+
+import asyncio
+
+import numpy as np
+import pytest
+from etils import epath
+
+from wsc_jax.runs import orbax
+
+
+def test_a_write_that_fails_late_is_waited_for_and_logs_nothing(tmp_path, monkeypatch, caplog):
+    handlers, ended = orbax.ocp.type_handlers, []
+
+    async def failing(handler, *_, **__):
+        await asyncio.sleep(0.5 * isinstance(handler, handlers.ScalarHandler))
+        ended.append(handler)
+        raise ValueError("the disk is full")
+
+    monkeypatch.setattr(handlers.NumpyHandler, "_background_serialize", failing)
+    with pytest.raises(ValueError, match="disk is full"):
+        orbax.save(epath.Path(tmp_path), 0, {"a": np.ones(2), "b": 1}, keep=1)
+    assert len(ended) == 2
+    assert "disk is full" not in caplog.text
