@@ -24,7 +24,7 @@ import jax
 from wsc_jax.cli.common import guarded
 from wsc_jax.data.sources import DataSpec, load_dataset
 from wsc_jax.errors import TrainingError, UserError, check_range
-from wsc_jax.runs.checkpoint import Checkpoints
+from wsc_jax.experiment.runs.checkpoint import Checkpoints
 from wsc_jax.runtime import share_gpu_memory
 from wsc_jax.store.folder import RunFolder
 
@@ -193,7 +193,7 @@ def _train(workdir: str, name: str, recipe: str, values: dict[str, Any]) -> None
 
 
 def _measure(workdir: str, name: str, recipe: str, values: dict[str, Any], *turns: Any) -> None:
-    import step_timing
+    from helpers import step_timing
 
     os.dup2(2, 1)
     measure = step_timing.own_step if name.startswith("steps") else step_timing.against_torch

@@ -52,7 +52,7 @@ def main() -> None:
 
 def speed(args: argparse.Namespace) -> None:
     """From files to features in a new process, with a cache that has programs but no features."""
-    from measuring import median_ratio, print_table
+    from helpers.measuring import median_ratio, print_table
 
     from wsc_jax.images.files import list_images
 
@@ -153,7 +153,7 @@ def cosines(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 def accuracy(args: argparse.Namespace) -> None:
     """Each draw tests on other groups. "auto" chooses by the training labels alone."""
-    from measuring import print_table
+    from helpers.measuring import print_table
 
     from wsc_jax import WeakLabelClassifier, embed
     from wsc_jax.answers import Answers

@@ -1,7 +1,7 @@
 """An MLP on DINOv2's features of 10,000 CIFAR-100 images, of which 2,000 are held out.
 
 `:noisy` redraws 80% of the labels, and `:partial` draws candidate sets at rate 0.1. It reads
-cifar100_features.npz in the current folder, which benchmarks/make_data.py writes.
+cifar100_features.npz in the current folder, which benchmarks/trainer/make_data.py writes.
 `:noisy_tuned` and `:noisier_tuned` are the cells of `wsc sweep neighbour_views` that won on
 held-out labels, at 80% and 90% noise.
 """

@@ -1,4 +1,4 @@
-"""benchmarks/make_data.py, on synthetic data in the public layouts."""
+"""benchmarks/trainer/make_data.py, on synthetic data in the public layouts."""
 
 import runpy
 from pathlib import Path
@@ -15,7 +15,7 @@ def test_the_files_keep_images_and_labels_together_and_replace_nothing(tmp_path,
 
     monkeypatch.setattr("wsc_jax.embed", brightness)
     monkeypatch.chdir(tmp_path)
-    script = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "make_data.py"))
+    script = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/trainer/make_data.py"))
     for name in ("cifar10n", "cifar100n"):
         write_layout(name, tmp_path / "tfds")
     script["write"](script["MAKERS"], str(tmp_path / "tfds"))

@@ -7,9 +7,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from wsc_jax.embedding.features import embed
     from wsc_jax.estimator.classifier import WeakLabelClassifier
     from wsc_jax.fit.audit_dataset import audit_dataset
+    from wsc_jax.fit.embedding.features import embed
     from wsc_jax.losses.contrastive import wsc_loss
     from wsc_jax.losses.partial import sat_loss
 
@@ -19,7 +19,7 @@ __all__ = ["WeakLabelClassifier", "audit_dataset", "embed", "sat_loss", "wsc_los
 _HOMES = {
     "WeakLabelClassifier": "wsc_jax.estimator.classifier",
     "audit_dataset": "wsc_jax.fit.audit_dataset",
-    "embed": "wsc_jax.embedding.features",
+    "embed": "wsc_jax.fit.embedding.features",
     "wsc_loss": "wsc_jax.losses.contrastive",
     "sat_loss": "wsc_jax.losses.partial",
 }

@@ -1,6 +1,6 @@
 """Real mistakes: CIFAR-100N's human labels, on the features and with the budget of the ranking.
 
-It reads cifar100n_features.npz in the current folder, which benchmarks/make_data.py writes.
+It reads cifar100n_features.npz in the current folder, which benchmarks/trainer/make_data.py writes.
 """
 
 SEEDS = [0, 1, 2]

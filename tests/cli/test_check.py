@@ -78,7 +78,7 @@ def test_loads_nothing_heavy_that_it_does_not_use(tmp_path):
     code = "import sys, wsc_jax.cli; wsc_jax.cli.main(sys.argv[1:]); print(*sys.modules)"
     command = [sys.executable, "-c", code, "check", tmp_path, "--labels", tmp_path / "labels.csv"]
     loaded = set(subprocess.check_output(command, text=True).splitlines()[-1].split())
-    assert "wsc_jax.intake" in loaded
+    assert "wsc_jax.fit.intake" in loaded
     heavy = {"jax", "flax", "tensorflow", "orbax", "sklearn", "etils", "openpyxl", "pyarrow"}
     assert not loaded & {*heavy, "wsc_jax.training", "wsc_jax.methods", "wsc_jax.data"}
 

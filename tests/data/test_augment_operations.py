@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from benchmarks import torch_augment
+from benchmarks.helpers import torch_augment
 from wsc_jax.data.augment import geometry, indexing, policies
 from wsc_jax.data.augment.draws import Draws
 from wsc_jax.data.augment.operations import Op, apply_operations

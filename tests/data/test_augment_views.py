@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from benchmarks import torch_augment
+from benchmarks.helpers import torch_augment
 from wsc_jax.data.augment import (
     VIEW_NAMES,
     Augmentation,

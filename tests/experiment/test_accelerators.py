@@ -18,10 +18,10 @@ import pytest
 from tests.compare.folders import pretend_to_train, wsc
 from tests.tiny import NOISY, tiny_config
 from wsc_jax.config.settings import Settings
+from wsc_jax.data.feeds.placement import Placement
 from wsc_jax.experiment import assemble, load_run, train, train_and_evaluate
 from wsc_jax.experiment.compile import assumed_facts
 from wsc_jax.experiment.learner import build_learner
-from wsc_jax.feeds.placement import Placement
 
 ROOT = Path(__file__).parents[2]
 CONVOLVING = {"method": "ce", "model.backbone": "convnet", "model.hidden": (4, 4)}
@@ -128,6 +128,7 @@ def test_a_sweep_leaves_gpu_memory_for_a_second_process(tmp_path, monkeypatch, o
 
 @pytest.mark.parametrize("platform", ["gpu", "tpu"])
 def test_the_benchmark_gives_a_tpu_one_process_at_a_time(tmp_path, monkeypatch, platform):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
     spec = importlib.util.spec_from_file_location("benchmark", ROOT / "benchmarks/accelerator.py")
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
     running, at_once = set(), []

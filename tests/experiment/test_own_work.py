@@ -18,8 +18,8 @@ from tests.compare.folders import write_run, wsc
 from tests.tiny import tiny_config
 from wsc_jax.errors import UserError
 from wsc_jax.experiment import assemble, load_run, train_and_evaluate
+from wsc_jax.experiment.runs.code_digest import code_digest
 from wsc_jax.methods import METHODS
-from wsc_jax.runs.code_digest import code_digest
 from wsc_jax.store import provenance
 from wsc_jax.store.folder import RunFolder
 

@@ -10,14 +10,14 @@ from jax.extend.core import jaxpr_as_fun
 
 from tests.tiny import tiny_config
 from wsc_jax.config.settings import Settings
+from wsc_jax.data.feeds import DeviceFeed
+from wsc_jax.data.feeds.device import compile_loop
+from wsc_jax.data.feeds.placement import Placement
 from wsc_jax.experiment.learner import build_learner
+from wsc_jax.experiment.runs.checkpoint import from_arrays, to_arrays
 from wsc_jax.experiment.training_data import Facts
-from wsc_jax.feeds import DeviceFeed
-from wsc_jax.feeds.device import compile_loop
-from wsc_jax.feeds.placement import Placement
 from wsc_jax.labels import LabelKind, WeakLabels
 from wsc_jax.methods import METHODS
-from wsc_jax.runs.checkpoint import from_arrays, to_arrays
 from wsc_jax.training.epochs import Epochs, weights_to_draw_by
 
 pytestmark = pytest.mark.slow

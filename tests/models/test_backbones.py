@@ -61,7 +61,7 @@ def test_exports_for_every_platform_and_batch_size(name):
 @pytest.mark.parametrize("name", ["preact_resnet18", "wide_resnet28_2"])
 def test_features_gradients_and_statistics_match_pytorch(name, monkeypatch):
     torch = pytest.importorskip("torch")
-    from benchmarks.torch_models import TORCH_BACKBONES, flax_name, load_flax
+    from benchmarks.helpers.torch_models import TORCH_BACKBONES, flax_name, load_flax
 
     monkeypatch.setattr(convolution, "_LEAST_WORK", 0)  # Winograd for the first stage
     model = build_backbone(name, bn_momentum=0.8)

@@ -10,10 +10,10 @@ import sys
 import jax
 import psutil
 
+from wsc_jax.data.feeds import StreamedFeed
 from wsc_jax.errors import UserError
 from wsc_jax.experiment import train
-from wsc_jax.feeds import StreamedFeed
-from wsc_jax.runs.checkpoint import Checkpoints
+from wsc_jax.experiment.runs.checkpoint import Checkpoints
 from wsc_jax.training import hosts, loop
 from wsc_jax.training.progress import ShowProgress
 

@@ -16,7 +16,7 @@ from unittest import mock
 from flax import traverse_util
 
 from tests.tiny import TINY, as_flags
-from wsc_jax.runs.checkpoint import Checkpoints
+from wsc_jax.experiment.runs.checkpoint import Checkpoints
 from wsc_jax.store.folder import RunFolder
 
 ROOT = Path(__file__).parents[2]

@@ -13,11 +13,11 @@ from tests.tiny import NOISY, PARTIAL, TINY, tiny_config
 from wsc_jax.config import recipe
 from wsc_jax.config.settings import Settings
 from wsc_jax.data.dataset import Dataset, Split
+from wsc_jax.data.feeds import DeviceFeed, StreamedFeed, device
 from wsc_jax.data.sources import DataSpec, is_streamed, load_dataset
 from wsc_jax.errors import UserError
 from wsc_jax.experiment import assemble, load_run, train_and_evaluate
 from wsc_jax.experiment.learner import learner_and_feed, prepare_in_memory
-from wsc_jax.feeds import DeviceFeed, StreamedFeed, device
 from wsc_jax.images.files import ImageFiles
 from wsc_jax.models import register_backbone
 from wsc_jax.training import Observer, loop, train

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from etils import epath
 
-from wsc_jax.runs import orbax
+from wsc_jax.experiment.runs import orbax
 
 
 def test_a_write_that_fails_late_is_waited_for_and_logs_nothing(tmp_path, monkeypatch, caplog):

@@ -16,8 +16,8 @@ from wsc_jax.data.corruption import corrupt
 from wsc_jax.data.dataset import Dataset, Split
 from wsc_jax.data.sources import load_dataset
 from wsc_jax.errors import UserError
+from wsc_jax.experiment.runs.checkpoint import Checkpoints
 from wsc_jax.experiment.train import train_in_folder
-from wsc_jax.runs.checkpoint import Checkpoints
 from wsc_jax.store import lock
 from wsc_jax.store.folder import RunFolder
 

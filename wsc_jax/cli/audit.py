@@ -25,7 +25,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def describe_audit(audit: "Audit", workdir: str) -> str:
-    from wsc_jax.audit.report import describe
+    from wsc_jax.fit.audit.report import describe
 
     page, table = (os.path.join(workdir, name) for name in (audit.page, audit.table))
     return "\n".join(map(printable, describe(audit.findings, page, table).split("\n")))

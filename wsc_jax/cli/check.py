@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from wsc_jax.cli.common import printable
-from wsc_jax.intake import SPLITS, SheetOptions, read_folder
-from wsc_jax.intake.folder import ClassSets, LabeledFolder
-from wsc_jax.intake.options import FORMATS
-from wsc_jax.intake.splits import TEST, VAL
+from wsc_jax.fit.intake import SPLITS, SheetOptions, read_folder
+from wsc_jax.fit.intake.folder import ClassSets, LabeledFolder
+from wsc_jax.fit.intake.options import FORMATS
+from wsc_jax.fit.intake.splits import TEST, VAL
 
 _MOST_CLASSES_SHOWN = 100
 _MOST_FINDINGS_SHOWN = 20

@@ -40,11 +40,11 @@ def add_encoder_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     start_jax()
-    from wsc_jax.embedding.extractor import new_extractor
-    from wsc_jax.embedding.features import checked
-    from wsc_jax.embedding.shards import FeatureFolder, sample_of
+    from wsc_jax.compare.search.plan import Shard
+    from wsc_jax.fit.embedding.extractor import new_extractor
+    from wsc_jax.fit.embedding.features import checked
+    from wsc_jax.fit.embedding.shards import FeatureFolder, sample_of
     from wsc_jax.images.files import list_images
-    from wsc_jax.search.plan import Shard
 
     shard, root, out = Shard.parse(args.shard), args.images, FeatureFolder(args.out)
     if args.image_size is not None:

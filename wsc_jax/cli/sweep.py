@@ -5,8 +5,8 @@ import argparse
 from wsc_jax import runtime
 from wsc_jax.cli.common import start_jax
 from wsc_jax.cli.tune import add_search_arguments, budget_from_args
+from wsc_jax.compare.search.plan import Budget, Shard
 from wsc_jax.errors import UserError
-from wsc_jax.search.plan import Budget, Shard
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

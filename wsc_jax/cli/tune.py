@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from wsc_jax import runtime
 from wsc_jax.cli.common import add_config_argument, config_from_args, start_jax
+from wsc_jax.compare.search.plan import CRITERIA, SAMPLERS, Budget, Shard, Trial, best_of
 from wsc_jax.errors import UserError
-from wsc_jax.search.plan import CRITERIA, SAMPLERS, Budget, Shard, Trial, best_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -62,11 +62,11 @@ def run(args: argparse.Namespace) -> None:
     runtime.share_gpu_memory()
     start_jax()
     from wsc_jax.compare import tables
+    from wsc_jax.compare.search.searching import SearchFolder, as_flags, run_trials, winner
+    from wsc_jax.compare.search.space import parse_space, space_of, with_values
     from wsc_jax.config.files import short_name
     from wsc_jax.config.overrides import parse_overrides
     from wsc_jax.config.settings import Settings
-    from wsc_jax.search.searching import SearchFolder, as_flags, run_trials, winner
-    from wsc_jax.search.space import parse_space, space_of, with_values
     from wsc_jax.store.folder import RunFolder
 
     settings, fixed = Settings.from_config(config_from_args(args)), parse_overrides(args.overrides)

@@ -10,15 +10,15 @@ from ml_collections import ConfigDict
 
 from wsc_jax.compare.definition import Definition, Flags, Place
 from wsc_jax.compare.manifest import MANIFEST, Manifest, SweepCell, cell_name, read_manifest
+from wsc_jax.compare.search.plan import Budget
+from wsc_jax.compare.search.searching import SEARCH
+from wsc_jax.compare.search.space import space_of, with_values
 from wsc_jax.config import default_config, load_config
 from wsc_jax.config.overrides import apply_overrides, set_values
 from wsc_jax.config.settings import Settings, checked, flatten
 from wsc_jax.errors import UserError
+from wsc_jax.experiment.runs.identity import predates_the_corrected_recipes, stored_settings
 from wsc_jax.methods.space import Space
-from wsc_jax.runs.identity import predates_the_corrected_recipes, stored_settings
-from wsc_jax.search.plan import Budget
-from wsc_jax.search.searching import SEARCH
-from wsc_jax.search.space import space_of, with_values
 from wsc_jax.store.folder import RunFolder
 
 logger = logging.getLogger(__name__)

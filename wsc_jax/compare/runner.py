@@ -10,12 +10,12 @@ from collections.abc import Iterator, Sequence
 from wsc_jax import runtime
 from wsc_jax.compare.manifest import FAILURE, MANIFEST, read_manifest, save_manifest
 from wsc_jax.compare.plan import Plan, PlannedRun
+from wsc_jax.compare.search.plan import WHOLE, Budget, Shard
+from wsc_jax.compare.search.searching import SearchFolder, run_trials, winner
+from wsc_jax.compare.search.space import with_values
 from wsc_jax.errors import FolderInUse, NotFinite, UserError
+from wsc_jax.experiment.runs import identity
 from wsc_jax.experiment.train import finished_summary, train_in_folder
-from wsc_jax.runs import identity
-from wsc_jax.search.plan import WHOLE, Budget, Shard
-from wsc_jax.search.searching import SearchFolder, run_trials, winner
-from wsc_jax.search.space import with_values
 from wsc_jax.store.folder import RunFolder
 
 logger = logging.getLogger(__name__)

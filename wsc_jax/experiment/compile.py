@@ -15,12 +15,12 @@ from jax.experimental import topologies
 from wsc_jax.config.settings import Settings
 from wsc_jax.data.corruption import corrupt
 from wsc_jax.data.dataset import Dataset
+from wsc_jax.data.feeds.device import fits_on_device, take
+from wsc_jax.data.feeds.placement import Placement
 from wsc_jax.data.sources import is_streamed, load_dataset, published_shape
 from wsc_jax.errors import UserError, check_choice, check_range
 from wsc_jax.experiment.learner import build_learner
 from wsc_jax.experiment.training_data import Facts
-from wsc_jax.feeds.device import fits_on_device, take
-from wsc_jax.feeds.placement import Placement
 from wsc_jax.labels import LabelKind
 
 GRID_AXES = {"v4": 3, "v5e": 2, "v5p": 3, "v6e": 2}

@@ -16,8 +16,11 @@ from wsc_jax.config.settings import Settings
 from wsc_jax.data import augment
 from wsc_jax.data.corruption import Corruption, corrupt
 from wsc_jax.data.dataset import Dataset, NeighbourRows, dtype_of
+from wsc_jax.data.feeds import DeviceFeed, Feed, StreamedFeed
+from wsc_jax.data.feeds.device import fits_on_device
 from wsc_jax.data.sources import is_streamed
 from wsc_jax.errors import UserError, check_range
+from wsc_jax.experiment.runs.identity import check_hosts_agree
 from wsc_jax.experiment.training_data import (
     Arrays,
     Facts,
@@ -28,8 +31,6 @@ from wsc_jax.experiment.training_data import (
     settings_of,
     spread_rows,
 )
-from wsc_jax.feeds import DeviceFeed, Feed, StreamedFeed
-from wsc_jax.feeds.device import fits_on_device
 from wsc_jax.images.rows import Rows
 from wsc_jax.labels import LabelKind, WeakLabels
 from wsc_jax.methods import METHODS
@@ -38,7 +39,6 @@ from wsc_jax.methods.plug_in import WithWSC
 from wsc_jax.methods.stages import stages_that_run
 from wsc_jax.models.encoders import ENCODERS
 from wsc_jax.models.network import Network
-from wsc_jax.runs.identity import check_hosts_agree
 from wsc_jax.training import hosts, train
 from wsc_jax.training.evaluate import Evaluate, Examples
 from wsc_jax.training.optimizer import make_optimizer, staged_schedule

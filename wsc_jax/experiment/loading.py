@@ -10,15 +10,15 @@ import numpy as np
 from jax import Array
 
 from wsc_jax.config import recipe
-from wsc_jax.embedding.batches import over_devices
-from wsc_jax.embedding.extractor import Extractor
 from wsc_jax.errors import UserError
 from wsc_jax.experiment.learner import build_learner
+from wsc_jax.experiment.runs.checkpoint import Checkpoints
+from wsc_jax.experiment.runs.identity import stored_settings
 from wsc_jax.experiment.training_data import Facts
+from wsc_jax.fit.embedding.batches import over_devices
+from wsc_jax.fit.embedding.extractor import Extractor
 from wsc_jax.images.files import ImageFiles
 from wsc_jax.labels import WeakLabels
-from wsc_jax.runs.checkpoint import Checkpoints
-from wsc_jax.runs.identity import stored_settings
 from wsc_jax.store.folder import RunFolder, holds_a_fit
 from wsc_jax.training.model import Model
 

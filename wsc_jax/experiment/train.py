@@ -15,9 +15,13 @@ from wsc_jax import training
 from wsc_jax.config.settings import Settings, flatten
 from wsc_jax.data.corruption import corrupt, describe_labels
 from wsc_jax.data.dataset import Dataset
+from wsc_jax.data.feeds.placement import Placement
 from wsc_jax.experiment.learner import evaluation, learner_and_feed, teacher_settings
 from wsc_jax.experiment.loading import load_run
 from wsc_jax.experiment.probe import check_can_probe, probe
+from wsc_jax.experiment.runs import identity
+from wsc_jax.experiment.runs.checkpoint import Checkpoints, Resume, Save
+from wsc_jax.experiment.runs.logs import Profile, Summarise, WriteLogs, WriteTiming
 from wsc_jax.experiment.training_data import (
     Arrays,
     Prepared,
@@ -27,10 +31,6 @@ from wsc_jax.experiment.training_data import (
     prepare,
     settings_of,
 )
-from wsc_jax.feeds.placement import Placement
-from wsc_jax.runs import identity
-from wsc_jax.runs.checkpoint import Checkpoints, Resume, Save
-from wsc_jax.runs.logs import Profile, Summarise, WriteLogs, WriteTiming
 from wsc_jax.store.folder import RunFolder, check_data
 from wsc_jax.training import hosts
 from wsc_jax.training.evaluate import RecordMeans

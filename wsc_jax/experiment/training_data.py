@@ -13,9 +13,9 @@ from wsc_jax.config.settings import Settings
 from wsc_jax.data.dataset import Dataset, Split
 from wsc_jax.data.sources import load_dataset, published_shape
 from wsc_jax.data.spool import Spool
-from wsc_jax.embedding.extractor import Extractor
-from wsc_jax.embedding.features import feature_batches
 from wsc_jax.errors import UserError
+from wsc_jax.fit.embedding.extractor import Extractor
+from wsc_jax.fit.embedding.features import feature_batches
 from wsc_jax.images.rows import Rows
 from wsc_jax.labels import LabelKind, WeakLabels
 from wsc_jax.methods.base import Task

@@ -14,14 +14,14 @@ import scipy.sparse
 from sklearn.utils import check_array
 
 from wsc_jax.answers import Answers
-from wsc_jax.audit import report
-from wsc_jax.audit.checks import inspect_images
-from wsc_jax.audit.findings import Findings
 from wsc_jax.errors import InvalidInput, UserError
 from wsc_jax.estimator.given_labels import read_groups, read_labels, read_trusted
 from wsc_jax.estimator.groups import joined, repeated_rows
 from wsc_jax.estimator.learning import learn
 from wsc_jax.estimator.verdict import describe_alone
+from wsc_jax.fit.audit import report
+from wsc_jax.fit.audit.checks import inspect_images
+from wsc_jax.fit.audit.findings import Findings
 from wsc_jax.images.files import ScaledImages, list_images
 from wsc_jax.store.folder import RECORD, RunFolder
 from wsc_jax.store.written import publish
@@ -160,8 +160,8 @@ def _embed(
     images: _Images, answers: Answers, groups: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The features that `wsc fit` would learn from, and the last layer's, which it inspects."""
-    from wsc_jax.embedding.extractor import new_extractor
-    from wsc_jax.embedding.features import checked, features_of
+    from wsc_jax.fit.embedding.extractor import new_extractor
+    from wsc_jax.fit.embedding.features import checked, features_of
     from wsc_jax.fit.layers import choose_layers
 
     extractor = new_extractor(len(images.files), None, None, None, "auto")

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from wsc_jax.audit.findings import Annotator, Findings
-from wsc_jax.audit.pictures import count_readable
-from wsc_jax.audit.report import audit_files
 from wsc_jax.errors import UserError
 from wsc_jax.estimator.spot_check import CheckedRate
+from wsc_jax.fit.audit.findings import Annotator, Findings
+from wsc_jax.fit.audit.pictures import count_readable
+from wsc_jax.fit.audit.report import audit_files
 from wsc_jax.fit.model import read_history
 from wsc_jax.labels import WeakLabels
 from wsc_jax.store.folder import RunFolder, array_bytes, json_bytes

@@ -13,8 +13,8 @@ from wsc_jax.answers import Answers
 from wsc_jax.errors import UserError
 from wsc_jax.estimator.learning import judge_by
 from wsc_jax.fit.auditing import read_beliefs
+from wsc_jax.fit.intake import TEST, LabeledFolder
 from wsc_jax.fit.model import classify_files, open_model
-from wsc_jax.intake import TEST, LabeledFolder
 from wsc_jax.labels import WeakLabels
 from wsc_jax.store.folder import RunFolder
 

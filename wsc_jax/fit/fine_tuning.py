@@ -15,15 +15,16 @@ from scipy import special
 
 from wsc_jax import runtime
 from wsc_jax.data import augment
-from wsc_jax.embedding.extractor import Extractor
-from wsc_jax.embedding.features import features_of
+from wsc_jax.data.feeds import DeviceFeed, StreamedFeed
+from wsc_jax.data.feeds.device import fits_on_device
 from wsc_jax.estimator.calibration import weigh
 from wsc_jax.estimator.groups import joined
 from wsc_jax.estimator.learning import Learnt, distil
 from wsc_jax.estimator.logistic import Head
 from wsc_jax.estimator.student import is_clear_gain
-from wsc_jax.feeds import DeviceFeed, StreamedFeed
-from wsc_jax.feeds.device import fits_on_device
+from wsc_jax.experiment.runs.checkpoint import Resume, Save
+from wsc_jax.fit.embedding.extractor import Extractor
+from wsc_jax.fit.embedding.features import features_of
 from wsc_jax.fit.inputs import FitOptions, LabeledFeatures
 from wsc_jax.fit.model import Fitted
 from wsc_jax.images.rows import Rows, Selection
@@ -33,7 +34,6 @@ from wsc_jax.methods.wsc import WSC
 from wsc_jax.methods.wsc_options import Ramps, Weights, WSCOptions
 from wsc_jax.models.network import ModelSpec, Projector
 from wsc_jax.models.pretrained import Pretrained
-from wsc_jax.runs.checkpoint import Resume, Save
 from wsc_jax.store.folder import RunFolder
 from wsc_jax.training import train
 from wsc_jax.training.evaluate import RecordMeans

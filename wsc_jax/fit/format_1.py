@@ -4,17 +4,17 @@ from typing import Any
 
 from wsc_jax.config.settings import Settings
 from wsc_jax.data.dataset import Dataset, Split
-from wsc_jax.embedding.extractor import Extractor
-from wsc_jax.embedding.features import features_of
 from wsc_jax.errors import UserError
+from wsc_jax.experiment.runs.identity import stored_settings
 from wsc_jax.experiment.train import train_in_folder
 from wsc_jax.fit.auditing import findings_of, save_findings
+from wsc_jax.fit.embedding.extractor import Extractor
+from wsc_jax.fit.embedding.features import features_of
 from wsc_jax.fit.inputs import ENCODER_OF_FORMAT_2, LabeledFeatures
+from wsc_jax.fit.intake import LabeledFolder
 from wsc_jax.fit.run_folder import check_same_flags
 from wsc_jax.images.files import ImageFiles
-from wsc_jax.intake import LabeledFolder
 from wsc_jax.models.pretrained import load_pretrained
-from wsc_jax.runs.identity import stored_settings
 from wsc_jax.store import lock
 from wsc_jax.store.folder import ELSEWHERE, RunFolder
 

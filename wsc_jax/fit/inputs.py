@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from wsc_jax.answers import Answers
-from wsc_jax.audit.checks import Inspection, inspect_images
-from wsc_jax.embedding.extractor import Extractor
 from wsc_jax.errors import UserError, check_range
 from wsc_jax.estimator.learning import Learnt, learn
+from wsc_jax.fit.audit.checks import Inspection, inspect_images
+from wsc_jax.fit.embedding.extractor import Extractor
+from wsc_jax.fit.intake import TEST, LabeledFolder
 from wsc_jax.fit.layers import embed_folder, weights_of
-from wsc_jax.intake import TEST, LabeledFolder
 from wsc_jax.models.pretrained import DEFAULT_WEIGHTS
 
 logger = logging.getLogger(__name__)

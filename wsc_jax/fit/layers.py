@@ -6,12 +6,12 @@ import logging
 import numpy as np
 
 from wsc_jax.answers import Answers
-from wsc_jax.embedding.extractor import Extractor, new_extractor, with_layers
-from wsc_jax.embedding.features import checked, features_of
-from wsc_jax.embedding.shards import FeatureFolder
 from wsc_jax.estimator.groups import joined
 from wsc_jax.estimator.learning import held_out_fit
-from wsc_jax.intake import LabeledFolder
+from wsc_jax.fit.embedding.extractor import Extractor, new_extractor, with_layers
+from wsc_jax.fit.embedding.features import checked, features_of
+from wsc_jax.fit.embedding.shards import FeatureFolder
+from wsc_jax.fit.intake import LabeledFolder
 
 logger = logging.getLogger(__name__)
 

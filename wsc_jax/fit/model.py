@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from wsc_jax.embedding.extractor import Extractor
-from wsc_jax.embedding.features import feature_batches
 from wsc_jax.errors import UserError
+from wsc_jax.fit.embedding.extractor import Extractor
+from wsc_jax.fit.embedding.features import feature_batches
 from wsc_jax.fit.novelty import Reference
 from wsc_jax.images.files import ScaledImages
 from wsc_jax.images.rows import Rows

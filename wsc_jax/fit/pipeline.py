@@ -9,8 +9,8 @@ from wsc_jax.estimator.verdict import describe_alone
 from wsc_jax.fit import auditing, run_folder
 from wsc_jax.fit.auditing import Audit
 from wsc_jax.fit.inputs import FitOptions, LabeledFeatures, check_classes
+from wsc_jax.fit.intake import LabeledFolder
 from wsc_jax.fit.model import Fitted
-from wsc_jax.intake import LabeledFolder
 from wsc_jax.store import lock
 from wsc_jax.store.folder import RunFolder, holds_a_fit, holds_a_run
 

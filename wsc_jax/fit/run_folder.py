@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 
 from wsc_jax.answers import Answers
-from wsc_jax.embedding.extractor import Extractor
 from wsc_jax.errors import UserError
 from wsc_jax.estimator.learning import Learnt
 from wsc_jax.files import FIT_FORMAT_VERSION
+from wsc_jax.fit.embedding.extractor import Extractor
 from wsc_jax.fit.inputs import ENCODER_OF_FORMAT_2, FitOptions, LabeledFeatures
+from wsc_jax.fit.intake import LabeledFolder
 from wsc_jax.fit.model import MODEL_FILES, Fitted
 from wsc_jax.fit.novelty import learn_reference
-from wsc_jax.intake import LabeledFolder
 from wsc_jax.models.pretrained import load_pretrained
 from wsc_jax.store.folder import ELSEWHERE, RunFolder, array_bytes, check_data, holds_a_fit
 from wsc_jax.store.provenance import record_provenance

@@ -8,8 +8,8 @@ import numpy as np
 import optax
 from flax import traverse_util
 
+from wsc_jax.data.feeds import Feed
 from wsc_jax.errors import UserError
-from wsc_jax.feeds import Feed
 from wsc_jax.methods.stages import Stage
 from wsc_jax.training.log import not_finite
 from wsc_jax.training.step import Learner, TrainState

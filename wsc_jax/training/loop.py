@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import jax
 import numpy as np
 
-from wsc_jax.feeds.base import Advance, Feed
+from wsc_jax.data.feeds.base import Advance, Feed
 from wsc_jax.training import hosts
 from wsc_jax.training.epochs import Epochs, weights_to_draw_by
 from wsc_jax.training.log import Log

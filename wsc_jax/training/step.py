@@ -12,8 +12,8 @@ from flax import struct, traverse_util
 from flax.training import train_state
 from jax import Array
 
+from wsc_jax.data.feeds.placement import Placement
 from wsc_jax.errors import UserError
-from wsc_jax.feeds.placement import Placement
 from wsc_jax.methods.base import Batch, Method
 from wsc_jax.methods.stages import Stage, Survey, lengths, stages_that_run
 

@@ -1,7 +1,0 @@
-"""Batches from one pure order: streamed by tf.data, or held on the devices."""
-
-from wsc_jax.feeds.base import Feed
-from wsc_jax.feeds.device import DeviceFeed
-from wsc_jax.feeds.streamed import StreamedFeed
-
-__all__ = ["DeviceFeed", "Feed", "StreamedFeed"]
