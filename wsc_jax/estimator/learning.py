@@ -41,17 +41,24 @@ FEWEST_BLANKS = 0.1  # for each label, below which they are not worth a second f
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Learnt:
-    """A calibrated linear model, and what is believed about the rows that it learnt from."""
+class Judged:
+    """What is believed about some rows and their labels."""
 
-    head: Head
     held_out: np.ndarray  # [N, C]: each row's class, learnt without its group's answers
-    predicted: np.ndarray  # int[N]: the same by the linear model, also where neighbours judge
     given: Supervision
     verdict: verdict.Verdict
-    choices: dict[str, Any]
     alone: np.ndarray  # bool[N]: the only examples of their classes, whose labels were trusted
-    checked: CheckedRate | None = None  # of a review's spot check, about the labels before it
+    checked: CheckedRate | None  # of a review's spot check, about the labels before it
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Learnt(Judged):
+    """A calibrated model, and what is believed about the rows that it learnt from."""
+
+    head: Head
+    probabilities: np.ndarray  # [N, C]: the model's, learnt without the answers of a row's group
+    predicted: np.ndarray  # int[N]
+    choices: dict[str, Any]
 
 
 class _Fit(NamedTuple):
@@ -73,6 +80,7 @@ def learn(
     *,
     groups: np.ndarray | None = None,
     review: Review | None = None,
+    evidence: np.ndarray | None = None,
 ) -> Learnt:
     """Every row's label is judged, also where it is not learnt from.
 
@@ -108,7 +116,26 @@ def learn(
                 given = Supervision.of(answers, given.trusted, earlier.given.annotators)
     judged = verdict.judge(logits, given, caution)
     judged = judged.after(checked, answers.labeled) if checked else judged
-    return Learnt(head, softmax(logits), predicted, given, judged, choices, alone, checked)
+    beliefs, choices = softmax(logits), {"model": "linear", **choices}
+    return Learnt(beliefs, given, judged, alone, checked, head, beliefs, predicted, choices)
+
+
+def judge_predictions(
+    probabilities: np.ndarray,
+    answers: Answers,
+    trusted: np.ndarray | None = None,
+    *,
+    groups: np.ndarray | None = None,
+    review: Review | None = None,
+) -> Judged:
+    """What another model's probabilities `[N, C]`, which never saw a row's group, say."""
+    logits = np.log(np.maximum(probabilities, 1e-12), dtype=np.float32)
+    trusted = answers.labeled & (False if trusted is None else trusted)
+    given = Supervision.of(answers, trusted, Annotators.alike(answers, FIRST_ERROR_RATE))
+    for _ in range(2):
+        given = given.relearnt(logits, are_calibrated=True)
+    judged = verdict.judge(logits, given, "")
+    return Judged(softmax(logits), given, judged, np.zeros_like(trusted), None)
 
 
 def judge_by(logits: np.ndarray, answers: Answers, trusted: np.ndarray) -> verdict.Verdict:
@@ -131,9 +158,9 @@ def held_out_fit(features: Any, answers: Answers, groups: np.ndarray | None = No
     return given.annotators.explain(answers, given.logits(scores, weight))
 
 
-def distil(features: np.ndarray, targets: np.ndarray, penalty: float) -> Head:
+def distil(features: np.ndarray, targets: np.ndarray, penalty: float | None = None) -> Head:
     """A head for other features of the same rows, from what is already believed about them."""
-    basis = principal_axes(features, 0)
+    basis, penalty = principal_axes(features, 0), penalty or 0.25 / targets.shape[1]
     model = fit_logistic(basis.coordinates, basis.variances, targets, penalty)
     return Head(basis.centre, basis.axes @ model.kernel, model.bias)
 

@@ -1,10 +1,11 @@
 """Logistic regression on soft targets."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse
 from scipy import optimize
+
+from wsc_jax.estimator.head import Head as Head
 
 MOST_STEPS = 40
 VALUES_AT_ONCE = 2**18  # so that a block's logits stay in the processor's cache
@@ -16,20 +17,6 @@ class Linear(NamedTuple):
 
     def logits(self, x: np.ndarray) -> np.ndarray:
         return np.asarray(x @ self.kernel + self.bias)
-
-
-class Head(NamedTuple):
-    """A linear classifier on the features as they were given. Old pickles find it in
-    `learning`."""
-
-    centre: np.ndarray  # [F]
-    kernel: np.ndarray  # [F, C]
-    bias: np.ndarray  # [C]
-
-    def logits(self, features: Any) -> Any:
-        if scipy.sparse.issparse(features):
-            return features @ self.kernel + (self.bias - self.centre @ self.kernel)
-        return (features - self.centre) @ self.kernel + self.bias
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
