@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import csv
 import itertools
 import json
 from pathlib import Path
@@ -70,6 +71,13 @@ def add_folder_arguments(parser: argparse.ArgumentParser, *, is_optional: bool =
         metavar="NAME",
         help=f"how the labels are laid out: {', '.join(FORMATS)}",
     )
+    parser.add_argument(
+        "--classes",
+        action="append",
+        default=[],
+        metavar="A,B,C",
+        help="classes that may have no label yet; put a name with a comma in double quotes",
+    )
     group = parser.add_argument_group("when a sheet is ambiguous")
     group.add_argument(
         "--file-column",
@@ -107,6 +115,8 @@ def has_label_flags(args: argparse.Namespace) -> bool:
 
 
 def _options(args: argparse.Namespace) -> SheetOptions:
+    lines = (line for text in args.classes for line in text.splitlines())
+    classes = (name.strip() for row in csv.reader(lines, skipinitialspace=True) for name in row)
     return SheetOptions(
         file_column=args.file_column,
         label_columns=tuple(args.label_column),
@@ -120,6 +130,7 @@ def _options(args: argparse.Namespace) -> SheetOptions:
         keep=tuple(args.keep),
         match_names=args.match_names,
         group_column=args.group_column,
+        classes=tuple(filter(None, classes)),
     )
 
 

@@ -4,9 +4,9 @@ import tracemalloc
 
 import pytest
 
-from tests.fit.intake.samples import make_images
+from tests.fit.intake.samples import classes_of, folder_with, make_images
 from wsc_jax.errors import UserError
-from wsc_jax.fit.intake import read_folder
+from wsc_jax.fit.intake import SheetOptions, read_folder
 from wsc_jax.fit.intake.spelling import find_misspellings
 from wsc_jax.fit.intake.statements import Reading, Statement, tabulate
 
@@ -71,3 +71,25 @@ def test_memory_follows_the_answers_and_not_rows_times_classes():
     tracemalloc.stop()
     assert answers.candidates.shape == (10_000, 10_000)
     assert peak < 20e6
+
+
+def test_columns_whose_values_repeat_are_hints(tmp_path):
+    rows = "a.png,cat,P1,1,x,cat\nb.png,dog,p1,2,x,dog\nc.jpg,cat,P2,3,x,cat\nd.png,dog,nan,4,x,dog"
+    header = "file,label,patient,serial,camera,true_label\n"
+    folder = folder_with(tmp_path, header + rows, label_columns=("label",))
+    assert {name: hint.tolist() for name, hint in folder.hints.items()} == {
+        "the column 'patient'": [0, 0, 1, -1]
+    }
+    other = folder_with(tmp_path, "file,label,patient\na.png,cat,P2\nb.png,dog,P3\nc.jpg,dog,P3")
+    (ours,), (theirs,) = folder.hint_keys.values(), other.hint_keys.values()
+    assert set(ours) & set(theirs) == {ours[1]} == {theirs[0]}
+
+
+def test_a_folder_may_have_no_label_and_classes_no_image(tmp_path):
+    make_images(tmp_path, "a.png", "b.png")
+    folder = read_folder(tmp_path)
+    assert (folder.class_names, folder.labels.candidates.shape) == ((), (2, 0))
+    make_images(tmp_path, "Cat/subject 1/c.png", "dog/subject 2/d.png")
+    folder = read_folder(tmp_path, options=SheetOptions(classes=("fox", "cat")))
+    assert folder.class_names == ("Cat", "dog", "fox")
+    assert list(classes_of(folder).values()) == ["Cat", "", "", "dog"]

@@ -20,9 +20,16 @@ from wsc_jax.fit.intake.label_file import read_label_file
 from wsc_jax.fit.intake.options import SheetOptions
 from wsc_jax.fit.intake.paths import FileIndex
 from wsc_jax.fit.intake.rounds import SheetFlags, add_up
+from wsc_jax.fit.intake.schema import Sheet
 from wsc_jax.fit.intake.spelling import doubt_classes, find_misspellings, namesake_folders
 from wsc_jax.fit.intake.splits import TRAIN
-from wsc_jax.fit.intake.statements import Reading, check_class_count, number_groups, tabulate
+from wsc_jax.fit.intake.statements import (
+    Reading,
+    check_class_count,
+    number_groups,
+    number_hints,
+    tabulate,
+)
 from wsc_jax.fit.intake.subfolders import read_subfolders
 from wsc_jax.images.files import list_images, scan_images
 from wsc_jax.labels import WeakLabels
@@ -59,6 +66,11 @@ class LabeledFolder:
     groups: np.ndarray | None = None  # int[N], a position in `group_names`; -1 for no group
     group_names: tuple[str, ...] = ()  # sorted
     review: Review | None = None  # the latest round on the review page, if a sheet holds one
+    # What may tell subjects apart, such as "the column 'patient'": int[N], with -1 for none.
+    hints: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    # For each hint, a digest of the value behind each number, to match subjects across folders.
+    hint_keys: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
+    sheets: tuple[Sheet, ...] = ()  # the label files, in the order in which they were read
 
     @property
     def paths(self) -> list[Path]:
@@ -116,8 +128,10 @@ def read_folder(
         reading = add_up(readings, [(path or root).name for path in sheets])
         if index.split_folders and options.format != "folders":
             reading.add_splits((file, split) for file in listed if (split := index.split_of(file)))
+        reading.classes = options.classes
         answers, uses, notes, review = tabulate(reading, files)
     groups, group_names = number_groups(reading, files)
+    hints, hint_keys = number_hints(reading.hints, files)
     checked = np.array([file in reading.checked for file in files])
     cleared = np.array([file in reading.cleared for file in files])
     return LabeledFolder(
@@ -139,6 +153,9 @@ def read_folder(
         groups=groups,
         group_names=group_names,
         review=review,
+        hints=hints,
+        hint_keys=hint_keys,
+        sheets=tuple(reading.sheets),
     )
 
 

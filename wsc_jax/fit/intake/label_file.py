@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from wsc_jax.errors import UserError
-from wsc_jax.fit.intake import marks
+from wsc_jax.fit.intake import marks, schema
 from wsc_jax.fit.intake.cells import split_cells
 from wsc_jax.fit.intake.formats import annotation_tools as tools
 from wsc_jax.fit.intake.formats import class_columns, cvat, datasets, plain
@@ -20,6 +20,7 @@ from wsc_jax.fit.intake.grid import (
     read_matrix,
     sample,
 )
+from wsc_jax.fit.intake.headers import Role
 from wsc_jax.fit.intake.layout import SheetLayout, align_pasted_tables, find_layout
 from wsc_jax.fit.intake.matching import Mention, match_files
 from wsc_jax.fit.intake.nested import open_cells
@@ -28,7 +29,7 @@ from wsc_jax.fit.intake.paths import FileIndex
 from wsc_jax.fit.intake.records import grid_of_document, parse_json, read_parquet
 from wsc_jax.fit.intake.rounds import SheetFlags, review_header
 from wsc_jax.fit.intake.sheet import Entry, Sheet, check_no_other_table
-from wsc_jax.fit.intake.spelling import class_key
+from wsc_jax.fit.intake.spelling import class_key, tidy
 from wsc_jax.fit.intake.statements import Reading, Round, Statement
 from wsc_jax.fit.intake.voters import entries_in
 
@@ -137,6 +138,28 @@ def _read(path: Path, grid: Grid, index: FileIndex, flags: SheetFlags) -> Readin
         silent = sheet.rejected.union(map(id, grid.rows[len(grid.rows) - grid.unlisted :]))
         reading.covered = {file for row, file in images.items() if row not in silent}
         reading.guessed = layout.describe(labels) * sheet.is_guessed
+    for column in sheet.columns:
+        if column.role in (Role.UNKNOWN, Role.METADATA, Role.FILE):
+            cells = {
+                (images[id(row)], class_key(tidy(row.cell(column.at))))
+                for row in sheet.rows
+                if row.cell(column.at) and not options.is_blank(row.cell(column.at))
+            }
+            if len(dict(cells)) == len(cells):
+                reading.hints[f"the column {layout.describe([column.at])}"] = dict(cells)
+    roles = schema.Schema(
+        layout.file_column,
+        tuple(sheet.taken.get("labels", ())),
+        annotators=tuple(sheet.taken.get("annotators", ())),
+        weights=tuple(sheet.taken.get("weights", ())),
+        split=split_column,
+        group=next(iter(sheet.taken.get("groups", ())), None),
+        checked=next(iter(sheet.taken.get("checked", ())), None),
+        excluded=next(iter(sheet.taken.get("excluded", ())), None),
+    )
+    table = schema.Table(layout.header, layout.rows, "csv" * grid.delimited)
+    files = [images.get(id(row), "") for row in layout.rows]
+    reading.sheets = [schema.Sheet(path, table, roles, files)]
     return reading
 
 

@@ -34,6 +34,7 @@ class SheetOptions:
     keep: tuple[str, ...] = ()  # texts that are a class, just as they are written
     match_names: bool = False  # a row fits an image even if it puts it in another folder
     group_column: str = ""  # which subject each image shows; never worked out
+    classes: tuple[str, ...] = ()  # that may have no label yet
 
     def __post_init__(self) -> None:
         check_choice("--format", self.format, FORMATS)
@@ -61,7 +62,9 @@ class SheetOptions:
     @property
     def describes_a_sheet(self) -> bool:
         """Whether any option is set that has no meaning for class subfolders."""
-        return self != SheetOptions(format=self.format, blank=self.blank, keep=self.keep)
+        return bool(self.columns or self.separators or self.worksheet or self.encoding) or (
+            self.match_names
+        )
 
     @property
     def columns(self) -> list[tuple[str, str]]:

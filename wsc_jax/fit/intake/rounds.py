@@ -133,6 +133,7 @@ def _add(total: Reading, later: Reading, name: str) -> list[str]:
     total.statements += [s for s in later.statements if s.file in replaced]
     total.checked = (total.checked - replaced) | later.checked
     total.cleared = (total.cleared - replaced) | later.cleared
+    total.add_sheets(later)
     total.covered |= later.covered
     total.splits |= later.splits
     total.excluded |= later.excluded

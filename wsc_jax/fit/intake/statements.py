@@ -2,7 +2,8 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from wsc_jax.answers import Answers, Review
 from wsc_jax.errors import UserError
 from wsc_jax.fit.intake.options import MAX_CLASSES
+from wsc_jax.fit.intake.schema import Sheet
 from wsc_jax.fit.intake.spelling import choose_spellings, class_key, describe_merges, tidy
 from wsc_jax.fit.intake.splits import strictest
 
@@ -42,6 +44,9 @@ class Reading:
     missing: dict[str, int] = dataclasses.field(default_factory=dict)  # cells, and first rows
     notes: list[str] = dataclasses.field(default_factory=list)
     round: Round | None = None
+    hints: dict[str, dict[str, str]] = dataclasses.field(default_factory=dict)  # cells, by file
+    sheets: list[Sheet] = dataclasses.field(default_factory=list)
+    classes: tuple[str, ...] = ()  # that may have no label
     guessed: str = ""  # the label columns, if neither a header nor a flag says what they are
 
     def add_splits(self, splits: Iterable[tuple[str, str]]) -> None:
@@ -57,8 +62,14 @@ class Reading:
                 f"{len(moved):,}, such as {file} to {split}."
             )
 
+    def add_sheets(self, other: "Reading") -> None:
+        self.sheets += other.sheets
+        for name, cells in other.hints.items():
+            self.hints[name] = self.hints.get(name, {}) | cells
+
     def extend(self, other: "Reading") -> None:
         """Adds a file about another part of the folder."""
+        self.add_sheets(other)
         self.statements += other.statements
         self.covered |= other.covered
         self.groups |= other.groups
@@ -99,6 +110,7 @@ def tabulate(reading: Reading, files: Sequence[str]) -> Tabulated:
     rows = {file: row for row, file in enumerate(files)}
     statements = [statement for statement in reading.statements if statement.file in rows]
     spellings = _spellings(statements)
+    spellings.update(dict.fromkeys(reading.classes, 0))
     names = choose_spellings(spellings, reading.apart)
     uses = dict.fromkeys(sorted(set(names.values())), 0)
     for spelling, count in spellings.items():
@@ -180,6 +192,21 @@ def number_groups(
     spellings = choose_spellings(collections.Counter(filter(None, cells)), reading.apart)
     positions = {name: at for at, name in enumerate(sorted(set(spellings.values())))}
     return np.array([positions[spellings[cell]] if cell else -1 for cell in cells]), (*positions,)
+
+
+def number_hints(
+    hints: Mapping[str, Mapping[str, str]], files: Sequence[str]
+) -> tuple[dict[str, np.ndarray], dict[str, tuple[str, ...]]]:
+    """Of each hint whose values repeat, each file's value as a position or -1, and digests."""
+    numbers, keys = {}, {}
+    for name, cells in hints.items():
+        values = [cells.get(file, "") for file in files]
+        positions = {value: at for at, value in enumerate(dict.fromkeys(filter(None, values)))}
+        if 1 < len(positions) < sum(map(bool, values)):
+            numbers[name] = np.array([positions.get(value, -1) for value in values])
+            encoded = (value.encode(errors="backslashreplace") for value in positions)
+            keys[name] = tuple(hashlib.sha256(value).hexdigest()[:16] for value in encoded)
+    return numbers, keys
 
 
 def _spellings(statements: list[Statement]) -> collections.Counter[str]:
