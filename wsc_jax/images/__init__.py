@@ -1,1 +1,1 @@
-"""Listing and decoding image files."""
+"""Finding and decoding images: files, the rows of Parquet files, and the crops of boxes."""

@@ -1,28 +1,33 @@
-"""Decoding one file with Pillow, whatever its depth and however broken its metadata."""
+"""One image as an upright sRGB picture, whatever its depth and however broken its metadata."""
 
 import contextlib
+import dataclasses
+import functools
 import io
+import json
 import re
-import sys
 import zlib
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator
+from typing import IO, NamedTuple
 
 import numpy as np
 import pillow_heif
-from PIL import ExifTags, Image, ImageFile
+from PIL import ExifTags, Image, ImageCms, ImageFile, JpegImagePlugin, UnidentifiedImageError
 
-MAX_PIXELS = 150_000_000
+from wsc_jax.errors import UserError, check_choice
+from wsc_jax.images import scientific
+from wsc_jax.images.scale import Range, bit_depth_scale, common_scale, range_of, to_eight_bits
+from wsc_jax.images.scientific import MAX_PIXELS, PAGES_HELP, Raster
+from wsc_jax.images.sources import ImageBytes as ImageBytes
+from wsc_jax.images.sources import Source, UnreadableImage, content_of, opened
+
 # What a transparent image is laid on. "contrast" is white too, but grey under white marks.
 GROUNDS = ("white", "contrast")
 _NEARLY_WHITE, _SHARE_OF_WHITE_MARKS = 215, 0.25
+LARGE_JPEG, MAX_JPEG = 64_000_000, 400_000_000  # pixels; a large one is read at a quarter its side
 # Pillow goes by content, and would hand PostScript named x.png to Ghostscript.
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF", "HEIF")
-# Cameras and scanners save 8 or 12 bits in a 16-bit file, and seldom say so.
-_WHITES = (255, 4095, 65535)
-_FLOAT_WHITES = (1, *_WHITES)
-_DEEP_COLOUR = re.compile(r"RGB[AX]?;16[LBN]")
-_OTHER_BYTE = {"L": "B", "B": "L", "N": "B" if sys.byteorder == "little" else "L"}
+_FORMATS = ("PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF", "HEIF")
+_PAGES = re.compile(r"middle|max|min|mean|[1-9]\d*((,[1-9]\d*){2})?")
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -32,8 +37,8 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_SWAP_SIDES = [_TURNS[orientation] for orientation in (5, 6, 7, 8)]
 _PNG, _JPEG = b"\x89PNG\r\n\x1a\n", b"\xff\xd8"
+_TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 # APP1 to APP15 and comments, but not APP14, which says how the colours are stored.
 _JPEG_METADATA = {*range(0xE1, 0xEE), 0xEF, 0xFE}
 _START_OF_SCAN = 0xDA
@@ -41,64 +46,211 @@ _START_OF_SCAN = 0xDA
 pillow_heif.register_heif_opener()
 
 
-class ImageBytes(io.BytesIO):
-    """An image file in memory. As text it says where it came from, as a path does."""
+@dataclasses.dataclass(frozen=True)
+class Decoding:
+    """Every choice in turning an image into 8-bit RGB. A model stores its own."""
 
-    def __init__(self, content: bytes, place: str) -> None:
-        super().__init__(content)
-        self.place = place
+    ground: str = "contrast"
+    scale: Range | None = None  # of deep and float images; without it, each has its own
+    pages: str | None = None  # see PAGES_HELP; without it, a stack is refused
+    plain: bool = False  # as Pillow reads: no profile, the first page, and scaled by bit depth
 
-    def __str__(self) -> str:
-        return self.place
+    def __post_init__(self) -> None:
+        check_choice("ground", self.ground, GROUNDS)
+        if self.pages is not None:
+            object.__setattr__(self, "pages", str(self.pages).replace(" ", "").lower())
+            if not _PAGES.fullmatch(str(self.pages)):
+                raise UserError(f"--pages is {self.pages!r}, but must say {PAGES_HELP}.")
+        if self.scale is not None:
+            if np.shape(self.scale) != (2,) or not -np.inf < self.scale[0] < self.scale[1] < np.inf:
+                raise UserError(f"scale is {self.scale}, but must be black's value, then white's.")
+            object.__setattr__(self, "scale", tuple(map(float, self.scale)))
+
+    def to_json(self) -> str:
+        return json.dumps(dataclasses.asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> "Decoding":
+        return cls(**json.loads(text))
 
 
-Source = Path | str | ImageBytes
+DEFAULT, PLAIN = Decoding(), Decoding("white", plain=True)
 
 
-def describe(source: Source) -> tuple[int, int, bool]:
-    """The upright image's height and width, and whether it is grey."""
-    with Image.open(source, formats=_FORMATS) as opened:
-        # Reading a PNG's orientation decodes all of it, unless its header has one.
-        is_turned = "exif" in opened.info and _turn(opened) in _SWAP_SIDES
-        height, width = opened.size if is_turned else opened.size[::-1]
-        return height, width, Image.getmodebase(opened.mode) == "L"
+class Picture(NamedTuple):
+    image: Image.Image  # upright and RGB
+    size: tuple[int, int]  # its width and height in full, though `image` may be smaller
+    range: Range | None  # of a deep or float image's values
+    patient: str  # a DICOM file's, which must go into no output
 
 
-def decode(path: Source, size: int | None, ground: str = "white") -> Image.Image:
-    """The upright RGB image. Given a `size`, a JPEG may come out smaller, but no side below it."""
-    try:
-        return _decode(path, size, ground)
-    except Image.DecompressionBombError:
-        raise
-    except Exception:  # Pillow raises many types, and gives up on a file for one bad comment.
-        bare = _without_metadata(path)
-        if bare is None:
+def read(source: Source, size: int | None, decoding: Decoding) -> Picture:
+    """Given a `size`, a JPEG may come out smaller, but no side below it."""
+    with _naming_failures(source):
+        try:
+            with opened(source) as stream:
+                return _read(stream, size, decoding)
+        except (Image.DecompressionBombError, UserError):
             raise
-    return _decode(io.BytesIO(bare), size, ground)
+        except Exception:  # Pillow raises many types, and gives up on a file for one bad comment.
+            if not (content := content_of(source)):
+                raise UnreadableImage(source, "empty file") from None
+            if not content.startswith((_PNG, _JPEG)):
+                raise
+        bare = _bare_png(content) if content.startswith(_PNG) else _bare_jpeg(content)
+        return _read(io.BytesIO(bare), size, decoding)
 
 
-def _decode(source: Path | str | io.BytesIO, size: int | None, ground: str) -> Image.Image:
-    with Image.open(source, formats=_FORMATS) as opened:
-        if opened.width * opened.height > MAX_PIXELS:
-            raise Image.DecompressionBombError
-        if size and opened.format != "HEIF":  # whose draft is its thumbnail
-            opened.draft(None, (size, size))
-        is_deep = _has_deep_colour(opened)
-        opened.load()
-        image = _with_low_bytes(opened, source) if is_deep else _to_eight_bits(opened)
-        if (turn := _turn(opened)) is not None:
-            image = image.transpose(turn)
-    if image.has_transparency_data:
+def decode(source: Source, size: int | None, ground: str = "white") -> Image.Image:
+    return read(source, size, Decoding(ground, plain=True)).image
+
+
+def describe(source: Source, decoding: Decoding = PLAIN) -> tuple[int, int, bool]:
+    """The upright image's height and width, and whether it is grey, mostly from its header."""
+    # Decoding mends what it can, and names the rest.
+    with contextlib.suppress(Exception), opened(source) as stream:
+        image = _open(stream)
+        if decoding.plain or image.format != "TIFF":
+            # Reading a PNG's orientation decodes all of it, unless its header has one.
+            is_turned = {"exif", "xmp"} & {*image.info} and _orientation(image) in range(5, 9)
+            height, width = image.size if is_turned else image.size[::-1]
+            return height, width, Image.getmodebase(image.mode) == "L"
+    width, height = read(source, 1, decoding).size
+    return height, width, False
+
+
+def may_be_deep(source: Source) -> bool:
+    """From its header."""
+    with contextlib.suppress(Exception), opened(source) as stream:
+        image = _open(stream)
+        return image.format == "TIFF" or image.mode[0] in "IF" or _has_deep_colour(image)
+    return True
+
+
+def is_dicom(start: bytes) -> bool:
+    return start[128:132] == b"DICM"
+
+
+@contextlib.contextmanager
+def _naming_failures(source: Source) -> Iterator[None]:
+    try:
+        yield
+    except scientific.Stack as error:
+        raise UserError(f"The image {source} {error}. With --pages, say {PAGES_HELP}.") from None
+    except UserError:
+        raise
+    except Image.DecompressionBombError as error:
+        limits = f"{MAX_PIXELS:,} pixels, or {MAX_JPEG:,} for a JPEG"
+        raise UnreadableImage(source, f"over the limit of {limits}") from error
+    except UnidentifiedImageError as error:
+        raise UnreadableImage(source, "damaged, or not in a supported format") from error
+    except Exception as error:  # Decoders raise many types on damaged input.
+        reason = getattr(error, "strerror", None) or f"truncated or damaged ({error})"
+        raise UnreadableImage(source, " ".join(reason.split())) from error
+
+
+def _open(stream: IO[bytes]) -> ImageFile.ImageFile:
+    """`Image.open` would refuse a large JPEG, which can be read at a smaller size."""
+    is_jpeg = stream.read(2) == _JPEG
+    stream.seek(0)
+    image = JpegImagePlugin.JpegImageFile(stream) if is_jpeg else Image.open(stream, "r", _FORMATS)
+    if image.width * image.height > (MAX_JPEG if is_jpeg else MAX_PIXELS):
+        raise Image.DecompressionBombError
+    return image
+
+
+def _read(stream: IO[bytes], size: int | None, decoding: Decoding) -> Picture:
+    start, full = stream.read(132), None
+    stream.seek(0)
+    if is_dicom(start):
+        raster = scientific.read_dicom(stream, decoding.pages)
+    elif start.startswith(_TIFF) and not decoding.plain:
+        raster = scientific.read_tiff(stream, decoding.pages)
+    else:
+        raster, full = _read_with_pillow(stream, size)
+    image, measured = _in_eight_bits(raster.pixels, decoding)
+    width, height = full or image.size
+    if raster.orientation in _TURNS:
+        image = image.transpose(_TURNS[raster.orientation])
+    alpha = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
+    if raster.profile and not decoding.plain:
+        image = _in_srgb(image, raster.profile)
+    if alpha:
         image = image.convert("RGBA")
-        colour = "gray" if ground == "contrast" and _has_white_marks(image) else "white"
+        image.putalpha(alpha)
+        colour = "gray" if decoding.ground == "contrast" and _has_white_marks(image) else "white"
         image = Image.alpha_composite(Image.new("RGBA", image.size, colour), image)
-    return image if image.mode == "RGB" else image.convert("RGB")
+    upright = (height, width) if raster.orientation in range(5, 9) else (width, height)
+    image = image if image.mode == "RGB" else image.convert("RGB")
+    return Picture(image, upright, measured, raster.patient)
+
+
+def _read_with_pillow(stream: IO[bytes], size: int | None) -> tuple[Raster, tuple[int, int] | None]:
+    """And a JPEG's full size, since it may be read smaller."""
+    image, full = _open(stream), None
+    if image.format == "JPEG":
+        full = image.size
+        if image.width * image.height > LARGE_JPEG:
+            size = min(size or MAX_JPEG, min(full) // 4)
+        if size:
+            image.draft(None, (size, size))
+    is_deep = _has_deep_colour(image)
+    image.load()
+    pixels: Image.Image | np.ndarray = np.asarray(image) if image.mode[0] in "IF" else image
+    if is_deep:  # Pillow keeps only its high bytes.
+        import imagecodecs
+
+        stream.seek(0)
+        decode = imagecodecs.png_decode if image.format == "PNG" else imagecodecs.tiff_decode
+        pixels = decode(stream.read())[..., : len(image.getbands())]
+    return Raster(pixels, _orientation(image), image.info.get("icc_profile")), full
+
+
+def _has_deep_colour(unloaded: ImageFile.ImageFile) -> bool:
+    return any(re.match(r"\W*RGB[AX]?;16", str(tile.args)) for tile in unloaded.tile[:1])
+
+
+def _in_eight_bits(
+    pixels: Image.Image | np.ndarray, decoding: Decoding
+) -> tuple[Image.Image, Range | None]:
+    if isinstance(pixels, Image.Image):
+        return pixels, None
+    if pixels.dtype == np.uint8:
+        return Image.fromarray(pixels), None
+    has_alpha = pixels.shape[2:] in ((2,), (4,))
+    colours = pixels[..., :-1] if has_alpha else pixels
+    measured = None if decoding.plain else range_of(colours)
+    scale = decoding.scale or common_scale([measured], 1 / 16) or bit_depth_scale(colours)
+    shown = to_eight_bits(colours, scale)
+    if has_alpha:
+        shown = np.dstack([shown, to_eight_bits(pixels[..., -1], bit_depth_scale(pixels[..., -1]))])
+    return Image.fromarray(shown), measured
+
+
+def _in_srgb(image: Image.Image, profile: bytes) -> Image.Image:
+    mode = "CMYK" if image.mode == "CMYK" else "L" if profile[16:20] == b"GRAY" else "RGB"
+    transform = _transform(profile, mode)
+    return transform.apply(image.convert(mode)) if transform else image
+
+
+@functools.lru_cache(16)
+def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """None for a broken profile, and for sRGB's own, which would cost time and change nothing."""
+    with contextlib.suppress(ImageCms.PyCMSError, OSError):
+        given, srgb = ImageCms.ImageCmsProfile(io.BytesIO(profile)), ImageCms.createProfile("sRGB")
+        flags = ImageCms.Flags.NOCACHE  # so that threads can share it
+        transform = ImageCms.buildTransform(given, srgb, mode, "RGB", flags=flags)
+        probe = Image.frombytes(mode, (1024, 1), np.random.default_rng(0).bytes(4096))
+        change = np.asarray(transform.apply(probe), int) - np.asarray(probe.convert("RGB"))
+        return transform if np.abs(change).max() > 1 else None
+    return None
 
 
 def fades_on_white(source: Source) -> bool:
     """Whether much of an image is white marks on a clear ground."""
-    with contextlib.suppress(Exception), Image.open(source, formats=_FORMATS) as opened:
-        return opened.has_transparency_data and _has_white_marks(opened.convert("RGBA"))
+    with contextlib.suppress(Exception), opened(source) as stream:
+        image = _open(stream)
+        return image.has_transparency_data and _has_white_marks(image.convert("RGBA"))
     return False
 
 
@@ -110,63 +262,12 @@ def _has_white_marks(image: Image.Image) -> bool:
     return bool(alpha[is_white].sum() > _SHARE_OF_WHITE_MARKS * alpha.sum())
 
 
-def _to_eight_bits(image: Image.Image) -> Image.Image:
-    """Pillow's own conversion clips at 255, which turns a 16-bit grey image white."""
-    if not image.mode.startswith(("I", "F")):
-        return image
-    values = np.nan_to_num(np.asarray(image, np.float32))
-    return Image.fromarray(_scaled(values, _FLOAT_WHITES if image.mode == "F" else _WHITES))
-
-
-def _has_deep_colour(unloaded: ImageFile.ImageFile) -> bool:
-    return bool(unloaded.tile) and all(
-        _DEEP_COLOUR.fullmatch(str(_arguments(tile)[0])) for tile in unloaded.tile
-    )
-
-
-def _with_low_bytes(image: Image.Image, source: Path | str | io.BytesIO) -> Image.Image:
-    """Pillow keeps the high byte of 16-bit colour. The other byte order gives the low one."""
-    pixels = np.array(image)
-    if pixels[..., :3].max() > _WHITES[-2] >> 8:
-        return image
-    with Image.open(source, formats=[str(image.format)]) as again:
-        for at, tile in enumerate(again.tile):
-            mode, *rest = _arguments(tile)
-            mode = mode[:-1] + _OTHER_BYTE[mode[-1]]
-            again.tile[at] = tile._replace(args=(mode, *rest) if rest else mode)
-        low = np.asarray(again)[..., :3]
-    pixels[..., :3] = _scaled(256.0 * pixels[..., :3] + low, _WHITES)
-    return Image.fromarray(pixels)
-
-
-def _arguments(tile: Any) -> tuple[Any, ...]:
-    return tile.args if isinstance(tile.args, tuple) and tile.args else (tile.args,)
-
-
-def _scaled(values: np.ndarray, whites: tuple[int, ...]) -> np.ndarray:
-    white = next((top for top in whites if values.max() <= top), whites[-1])
-    return np.rint(values * (255 / white)).clip(0, 255).astype(np.uint8)
-
-
-def _turn(opened: Image.Image) -> Image.Transpose | None:
+def _orientation(image: Image.Image) -> int:
     """Reads the one tag. Pillow's `exif_transpose` writes all back, and raises on a bad one."""
     try:
-        return _TURNS.get(opened.getexif().get(ExifTags.Base.Orientation, 1))
+        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
     except Exception:  # of many types, on a block that is not EXIF at all
-        return None
-
-
-def _without_metadata(path: Path | str | io.BytesIO) -> bytes | None:
-    """A JPEG or PNG file with only what decoding needs, or None if there is nothing to drop."""
-    with (
-        io.BytesIO(path.getvalue()) if isinstance(path, io.BytesIO) else open(path, "rb") as stream
-    ):
-        start = stream.read(len(_PNG))
-        if not start.startswith((_PNG, _JPEG)):
-            return None
-        data = start + stream.read()
-    bare = _bare_png(data) if start == _PNG else _bare_jpeg(data)
-    return bare if len(bare) < len(data) else None
+        return 1
 
 
 def _bare_png(data: bytes) -> bytes:

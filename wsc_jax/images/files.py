@@ -1,52 +1,44 @@
-"""Finding, checking and decoding the image files in a folder."""
+"""Images as the pixels that a model or a page needs, and the scan that checks each one once."""
 
 import collections
-import contextlib
 import dataclasses
-import hashlib
-import json
+import itertools
+import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image, UnidentifiedImageError
+from PIL import Image, ImageDraw
 
 from wsc_jax.errors import UserError
-from wsc_jax.images.decoding import MAX_PIXELS, ImageBytes, Source, decode, describe
+from wsc_jax.images.decoding import DEFAULT, PLAIN, Decoding, Picture, may_be_deep, read
+from wsc_jax.images.decoding import describe as describe_image  # noqa: F401
+from wsc_jax.images.listing import IMAGE_SUFFIXES, list_images, visible_entries  # noqa: F401
 from wsc_jax.images.rows import Rows, Selection
+from wsc_jax.images.scale import Range, common_scale
+from wsc_jax.images.sources import Crop, Recent, Source, digest_of, source_at, split_box, version_of
+from wsc_jax.images.sources import UnreadableImage as UnreadableImage
 from wsc_jax.progress import progress_bar
 
-IMAGE_SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}
-    | {".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".heic", ".heif", ".hif"}
-)
-# Where archives and file servers keep thumbnails, snapshots and deleted files, in lower case.
-_SYSTEM_FOLDERS = frozenset(
-    {"__macosx", "@eadir", "@__thumb", "@tmp", "#recycle", "@recycle", "@recycle.bin"}
-    | {"$recycle.bin", "#snapshot", "~snapshot", "@recently-snapshot", "lost+found"}
-    | {"system volume information", "network trash folder"}
-    | {"audit-previews"}  # and where an audit keeps its own
-)
-_RECORDS = {"written.json": "digests", "report.json": "files"}  # and the key that names the files
-_FILES_IN_FLIGHT = 256
+logger = logging.getLogger(__name__)
 
-
-class UnreadableImage(UserError):
-    def __init__(self, path: Source, reason: str) -> None:
-        super().__init__(f"Cannot read the image {path}: {reason}. Replace or remove it.")
-        self.reason = reason
+MARGIN = 0.1  # of a box's width and height, on each side of its crop
+_FILES_IN_FLIGHT, _SCALE_SAMPLE = 256, 500
+_THREADS = min(os.cpu_count() or 1, 8)
+_PHOTOS = Recent(_THREADS + 2)
 
 
 def load_image(
-    path: Source,
+    source: Source,
     size: int,
     whole: bool = False,
     exact: bool = False,
-    ground: str = "white",
+    decoding: Decoding = PLAIN,
     draft: bool = False,
+    ground: str | None = None,
 ) -> np.ndarray:
     """The upright image as `uint8[size, size, 3]`: its centre square, or all of it, stretched.
 
@@ -54,8 +46,7 @@ def load_image(
     centre square that need not be `exact`, and down to twice the size for a `draft`.
     """
     least = 2 * size if draft else None if whole or exact else size
-    with _naming_failures(path):
-        image = _decode(path, least, ground)
+    image = _image(source, least, Decoding(ground, plain=True) if ground else decoding)
     if whole:
         return scale_image(image, size)
     width, height = image.size
@@ -77,33 +68,62 @@ def scale_image(
     return np.array(narrowed.resize((size, size), cubic, (0, top, size, bottom)))
 
 
-def load_photo(path: Source, longest_side: int, ground: str = "contrast") -> Image.Image:
+def load_photo(
+    source: Source, longest_side: int, decoding: Decoding = DEFAULT, ground: str | None = None
+) -> Image.Image:
     """All of the upright image in its own proportions, shrunk if need be but never enlarged."""
-    with _naming_failures(path):
-        image = _decode(path, longest_side, ground)
-        image.thumbnail((longest_side, longest_side))
-        return image
+    image = _image(source, longest_side, Decoding(ground, plain=True) if ground else decoding)
+    image.thumbnail((longest_side, longest_side))
+    return image
 
 
-def describe_image(path: Source) -> tuple[int, int, bool]:
-    """The upright image's height and width, and whether it is grey, mostly from its header."""
-    with contextlib.suppress(Exception):  # Decoding mends what it can, and names the rest.
-        return describe(path)
-    with _naming_failures(path):
-        width, height = _decode(path, None).size
-    return height, width, False
+def load_with_box(crop: Crop, longest_side: int, decoding: Decoding = DEFAULT) -> Image.Image:
+    """The whole photo, with a line around the box that shows on any colour."""
+    photo = _photo(crop, decoding)
+    image = photo.image.copy()
+    image.thumbnail((longest_side, longest_side))
+    left, top, right, bottom = _corners(crop, image.width / photo.size[0], margin=0)
+    for out, colour in ((4, "black"), (3, "yellow"), (2, "yellow"), (1, "black")):
+        corners = (left - out, top - out, right + out - 1, bottom + out - 1)
+        ImageDraw.Draw(image).rectangle(corners, outline=colour)
+    return image
+
+
+def _image(source: Source, size: int | None, decoding: Decoding) -> Image.Image:
+    if not isinstance(source, Crop):
+        return read(source, size, decoding).image
+    photo = _photo(source, decoding)
+    image = photo.image
+    left, top, right, bottom = _corners(source, image.width / photo.size[0], MARGIN)
+    if left >= image.width or top >= image.height:
+        raise UnreadableImage(source, "the box lies outside the image")
+    return image.crop(
+        (max(left, 0), max(top, 0), min(right, image.width), min(bottom, image.height))
+    )
+
+
+def _photo(crop: Crop, decoding: Decoding) -> Picture:
+    """Decoded once for all its boxes, if they are asked for together."""
+    return _PHOTOS.get((version_of(crop.photo), decoding), lambda: read(crop.photo, None, decoding))
+
+
+def _corners(crop: Crop, zoom: float, margin: float) -> list[int]:
+    start, extent = zoom * np.array(crop.box[:2]), zoom * np.array(crop.box[2:])
+    edges = [np.floor(start - margin * extent), np.ceil(start + (1 + margin) * extent - 1e-9)]
+    return np.concatenate(edges).astype(int).tolist()
 
 
 @dataclasses.dataclass(frozen=True)
 class ImageFiles:
-    """Image files as `Rows`: each is decoded when it is asked for, from any thread."""
+    """Images as `Rows`: each is decoded when it is asked for, from any thread."""
 
     paths: Sequence[Source]
     size: int
     whole: bool = False
     exact: bool = False
-    ground: str = "white"
+    decoding: Decoding = PLAIN
     draft: bool = False
+    ground: str | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -118,7 +138,13 @@ class ImageFiles:
         images = np.empty((*index.shape, *self.shape[1:]), np.uint8)
         for position, row in np.ndenumerate(index):
             images[position] = load_image(
-                self.paths[row], self.size, self.whole, self.exact, self.ground, self.draft
+                self.paths[row],
+                self.size,
+                self.whole,
+                self.exact,
+                self.decoding,
+                self.draft,
+                self.ground,
             )
         return images
 
@@ -153,47 +179,14 @@ def are_files(rows: Rows) -> bool:
     return are_files(rows.source) if isinstance(rows, Selection) else isinstance(rows, ImageFiles)
 
 
-def list_images(folder: Path | str) -> list[str]:
-    """Sorted POSIX paths, relative to `folder`, of the images in it and in its subfolders.
-
-    The pictures that wsc_jax has written there, such as a run's previews, are not among them.
-    """
-    root = Path(folder)
-    if not os.path.isdir(root):
-        try:
-            root.stat()
-            problem = "is a file"
-        except OSError as error:
-            is_missing = isinstance(error, FileNotFoundError | NotADirectoryError)
-            problem = "does not exist" if is_missing else f"cannot be read ({error.strerror})"
-        raise UserError(f"{root} {problem}. Give the folder that holds the images.")
-    found = []
-    visited = set(root.resolve().parents)
-    pending = collections.deque([(root, "")])
-    while pending:
-        directory, prefix = pending.popleft()
-        if directory.resolve() in visited:
-            continue
-        visited.add(directory.resolve())
-        entries = visible_entries(directory)
-        results = _results_among(entries)
-        for entry in entries:
-            if entry.name in results:
-                continue
-            if _is_folder(entry):
-                # Links wait, so that a folder reached both ways is listed under its real name.
-                enqueue = pending.append if entry.is_symlink() else pending.appendleft
-                enqueue((Path(entry), f"{prefix}{entry.name}/"))
-            elif os.path.splitext(entry.name)[1].lower() in IMAGE_SUFFIXES:
-                found.append(prefix + entry.name)
-    return sorted(found)
-
-
 class ImageScan(NamedTuple):
-    """The SHA-256 of each file that decodes, and what is wrong with each that does not."""
+    """What is known of each image that decodes, and what is wrong with each that does not."""
 
-    digests: dict[str, str]
+    digests: dict[str, str]  # see `digest_of`
     unreadable: dict[str, str]
+    sizes: Mapping[str, tuple[int, int]] = {}  # the upright width and height
+    patients: Mapping[str, int] = {}  # of DICOM files, numbered so that no identifier is kept
+    decoding: Decoding = DEFAULT
 
     def duplicates(self) -> list[tuple[str, ...]]:
         """Groups of byte-identical files."""
@@ -203,85 +196,74 @@ class ImageScan(NamedTuple):
         return [tuple(group) for group in groups.values() if len(group) > 1]
 
 
-def scan_images(folder: Path | str, files: Sequence[str]) -> ImageScan:
-    """Decodes and hashes every file once, in threads, and keeps no pixels."""
+def scan_images(root: Path | str, names: Sequence[str], decoding: Decoding = DEFAULT) -> ImageScan:
+    """Decodes and hashes every image once, in threads, and keeps no pixels.
 
-    def inspect(file: str) -> tuple[str, str]:
-        path = Path(folder, file)
-        try:
-            with _naming_failures(path):
-                _decode(path, size=1)
-                with path.open("rb") as stream:
-                    return hashlib.file_digest(stream, "sha256").hexdigest(), ""
-        except UnreadableImage as error:
-            return "", error.reason
-
-    scan = ImageScan({}, {})
-    with (
-        ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool,
-        progress_bar(len(files), "Reading images") as bar,
-    ):
-        for start in range(0, len(files), _FILES_IN_FLIGHT):
-            chunk = files[start : start + _FILES_IN_FLIGHT]
-            for file, (digest, reason) in zip(chunk, pool.map(inspect, chunk), strict=True):
-                if digest:
-                    scan.digests[file] = digest
-                else:
-                    scan.unreadable[file] = reason
-            bar.update(len(chunk))
-    return scan
-
-
-def visible_entries(directory: Path) -> list[os.DirEntry[str]]:
-    try:
-        entries = sorted(os.scandir(directory), key=lambda entry: entry.name)
-    except OSError as error:
-        raise UserError(
-            f"Cannot list {directory}: {error.strerror}. Make it readable or move it away."
-        ) from error
-    return [
-        entry
-        for entry in entries
-        if entry.name[0] != "." and entry.name.lower() not in _SYSTEM_FOLDERS
-    ]
-
-
-def _results_among(entries: list[os.DirEntry[str]]) -> set[str]:
-    """The names of the pictures that a run or a report has written into a folder.
-
-    The rest of such a folder is still read, since `--workdir` may name one that holds data.
+    The scan's `decoding` has the scale of the deep images, unless the given one had its own.
     """
-    names: set[str] = set()
-    for record in (entry for entry in entries if entry.name in _RECORDS):
-        with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
-            content = json.loads(Path(record).read_bytes())
-            names.update(content[_RECORDS[record.name]] if "format_version" in content else ())
-    if any(entry.name == "labels.npz" for entry in entries):  # A run's record may be damaged.
-        names.add("confusion.png")
-    return names
+
+    def inspect(together: list[str]) -> list[Any]:
+        sources = [source_at(root, name) for name in together]
+        try:
+            picture = read(getattr(sources[0], "photo", sources[0]), 1, decoding)
+            facts = picture.size, picture.range, picture.patient
+            return [(digest_of(source), *facts) for source in sources]
+        except UnreadableImage as error:
+            return [error.reason] * len(together)
+
+    photos = [list(each) for _, each in itertools.groupby(names, lambda name: split_box(name)[0])]
+    digests, unreadable, sizes, ranges, patients = {}, {}, {}, {}, {}
+    numbers: dict[str, int] = {}
+    results = itertools.chain.from_iterable(_in_threads(inspect, photos, "Reading images"))
+    for name, result in zip(names, results, strict=True):
+        if isinstance(result, str):
+            unreadable[name] = result
+            continue
+        (digests[name], size, measured, patient), (photo, box) = result, split_box(name)
+        sizes[name] = (box.width, box.height) if box else size
+        if measured:
+            ranges[photo] = measured
+        if patient:
+            patients[name] = numbers.setdefault(patient, len(numbers))
+    return ImageScan(digests, unreadable, sizes, patients, _scaled_for(ranges, decoding))
 
 
-def _is_folder(entry: os.DirEntry[str]) -> bool:
-    """Only a link needs another call to the file system, and it may be a loop."""
-    return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
+def with_scale(decoding: Decoding, sources: Sequence[Source]) -> Decoding:
+    """As the scan would settle it, but from an even sample, so that every shard can afford it."""
+
+    def measure(source: Source) -> Range | None:
+        try:
+            return read(source, 1, decoding).range if may_be_deep(source) else None
+        except UnreadableImage:
+            return None
+
+    if decoding.scale or decoding.plain:
+        return decoding
+    sample = sources[:: len(sources) // _SCALE_SAMPLE + 1]
+    ranges = zip(map(str, sample), _in_threads(measure, sample, "Measuring"), strict=True)
+    return _scaled_for({name: each for name, each in ranges if each}, decoding)
 
 
-@contextlib.contextmanager
-def _naming_failures(path: Source) -> Iterator[None]:
-    try:
-        yield
-    except UnreadableImage:
-        raise
-    except Image.DecompressionBombError as error:
-        raise UnreadableImage(path, f"over the limit of {MAX_PIXELS:,} pixels") from error
-    except UnidentifiedImageError as error:
-        raise UnreadableImage(path, "damaged, or not in a supported format") from error
-    except Exception as error:  # Pillow's decoders raise many types on damaged input.
-        reason = getattr(error, "strerror", None) or f"truncated or damaged ({error})"
-        raise UnreadableImage(path, reason) from error
+def _scaled_for(ranges: Mapping[str, Range], decoding: Decoding) -> Decoding:
+    if not ranges:
+        return decoding
+    black, white = scale = decoding.scale or common_scale(ranges.values()) or (0, 1)
+    lost = [
+        name
+        for name, (low, high) in ranges.items()
+        if low < high and min(high, white) - max(low, black) < (white - black) / 128
+    ]
+    if lost:
+        logger.warning(
+            f"Deep images are shown from {black:g} (black) to {white:g} (white), and on that scale "
+            f"{len(lost):,} look blank, such as {lost[0]!r}, which runs from "
+            f"{ranges[lost[0]][0]:g} to {ranges[lost[0]][1]:g}. Are they in other units?"
+        )
+    return dataclasses.replace(decoding, scale=scale)
 
 
-def _decode(path: Source, size: int | None, ground: str = "white") -> Image.Image:
-    if not isinstance(path, ImageBytes) and os.stat(path).st_size == 0:
-        raise UnreadableImage(path, "empty file")
-    return decode(path, size, ground)
+def _in_threads(work: Callable[[Any], Any], items: Sequence[Any], title: str) -> Iterator[Any]:
+    with ThreadPoolExecutor(_THREADS) as pool, progress_bar(len(items), title) as bar:
+        for start in range(0, len(items), _FILES_IN_FLIGHT):
+            yield from pool.map(work, chunk := items[start : start + _FILES_IN_FLIGHT])
+            bar.update(len(chunk))
