@@ -5,11 +5,15 @@ still miss among the drawn rows is added back (Zrnic and Candès, "Active Statis
 ICML 2024). The review page repeats this arithmetic, so a change here is a change there.
 """
 
+import contextlib
 import dataclasses
+import json
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
+
+from wsc_jax.answers import Answers, Review
 
 Z = 1.96
 LEAST_SCORE = 1e-5
@@ -39,9 +43,9 @@ class Draw(NamedTuple):
 
 
 class CheckedRate(NamedTuple):
-    """About the labels as they were before anyone checked them."""
+    """How many labels were wrong before anyone checked them, and how many still are."""
 
-    rate: float
+    rate: float  # before the checks
     interval: tuple[float, float]  # at 95%
     labels: int  # of which the rate is a share
     answered: int  # drawn rows
@@ -49,16 +53,32 @@ class CheckedRate(NamedTuple):
     found: int  # wrong labels among all that were checked, drawn or not
     slope: float
     shift: float
+    unchecked: int  # labels that are still in use, and that nobody has checked
+    remaining: tuple[float, float, float]  # how many of those are wrong: estimate, least and most
+
+    @classmethod
+    def from_json(cls, text: str) -> "CheckedRate":
+        """Raises a ValueError or a TypeError if `text` is not these fields by name."""
+        given = cls(**json.loads(text))
+        (low, high), (left, least, most) = given.interval, given.remaining
+        counts = (given.labels, given.answered, given.skipped, given.found, given.unchecked)
+        is_ordered = 0 <= low <= given.rate <= high <= 1 and 0 <= least <= left <= most
+        if not (is_ordered and np.isfinite([given.slope, given.shift, most, *counts]).all()):
+            raise ValueError("These are not the figures of a spot check.")
+        return given._replace(interval=(low, high), remaining=(left, least, most))
 
     def calibrated(self, scores: np.ndarray) -> np.ndarray:
         return expit(self.slope * _log_odds(scores) + self.shift)
 
     def left(self) -> tuple[float, float, float]:
-        """How many wrong labels have not been found: the estimate, the least and the most."""
-        rate, low, high = (
-            max(share * self.labels - self.found, 0.0) for share in (self.rate, *self.interval)
-        )
-        return rate, low, high
+        return self.remaining
+
+    def among(self, unchecked: int) -> "CheckedRate":
+        """After labels have come or gone unseen by the check. Each may be right or wrong."""
+        (left, least, most), added = self.remaining, unchecked - self.unchecked
+        least, most = max(least + min(added, 0), 0), min(most + max(added, 0), unchecked)
+        left += added * (left / self.unchecked if self.unchecked else self.rate)
+        return self._replace(unchecked=unchecked, remaining=(left, least, most))
 
 
 @dataclasses.dataclass(eq=False)
@@ -105,12 +125,31 @@ def draw(scores: np.ndarray, is_open: np.ndarray, seed: int) -> Draw:
     return Draw(rows[order], weights[order], keys[order])
 
 
+def reviewed_rate(
+    review: Review, answers: Answers, trusted: np.ndarray, scores: np.ndarray
+) -> CheckedRate | None:
+    """What the spot checks of a review say about `answers`, the labels as they are after it.
+
+    These are the page's own figures, if its sheet carries them. Otherwise they are worked out from
+    the latest draw and from `scores`, the chance that each label of `review.before` is wrong.
+    """
+    with contextlib.suppress(ValueError, TypeError):
+        return CheckedRate.from_json(review.figures).among(int((answers.labeled & ~trusted).sum()))
+    before, now = review.before, answers.labeled
+    holds = (before.plurality().candidates & answers.plurality().candidates).any(axis=1)
+    wrong = np.where(review.reviewed & now & trusted, ~holds, np.nan)
+    labeled = before.labeled & (review.reviewed | now)
+    was_known = now & trusted & (review.earlier | ~review.reviewed)
+    return checked_rate(scores, labeled, labeled & ~was_known, review.chance, wrong, ~now)
+
+
 def checked_rate(
     scores: np.ndarray,
     labeled: np.ndarray,
     is_open: np.ndarray,
     chance: np.ndarray,
     wrong: np.ndarray,
+    removed: np.ndarray | bool = False,
 ) -> CheckedRate | None:
     """None until a drawn row has an answer.
 
@@ -122,6 +161,7 @@ def checked_rate(
       wrong: `[N]`, 1 or 0 where a label was checked, and NaN elsewhere. An open row that was
         checked without being drawn only bounds the result, since it may have been picked for
         being wrong.
+      removed: `bool[N]`, the rows that were excluded or cleared. Their errors are not left.
     """
     drawn, is_known = is_open & (chance > 0), labeled & ~np.isnan(wrong)
     if not (answered := drawn & is_known).any():
@@ -156,9 +196,17 @@ def checked_rate(
     high = total(1.0) + reach(1 - guess, max(is_open.sum() - errors, 1e-9))
     found = int(wrong[is_known].sum())
     most = found + (is_open & ~is_known).sum()
-    rate, low, high = (np.clip([total(guess), low, high], found, most) / count).tolist()
-    skipped = int((drawn & ~is_known).sum())
-    return CheckedRate(rate, (low, high), count, int(answered.sum()), skipped, found, slope, shift)
+    totals = np.clip([total(guess), low, high], found, most)
+    gone = is_open & ~is_known & removed
+    # A label may have been removed for being wrong, so the low end allows for more than expected.
+    likely, size = expected[gone & ~drawn].sum(), (gone & ~drawn).sum()
+    taken = [expected[gone].sum(), min(likely + size**0.5, size), likely + (gone & drawn).sum()]
+    unchecked = int((is_open & ~is_known & ~gone).sum())
+    left, least, most = np.clip(totals - found - taken, 0, unchecked).tolist()
+    rate, low, high = (totals / count).tolist()
+    counts = (count, int(answered.sum()), int((drawn & ~is_known).sum()), found)
+    remaining = (left, min(least, left), max(most, left))
+    return CheckedRate(rate, (low, high), *counts, slope, shift, unchecked, remaining)
 
 
 def _log_odds(scores: np.ndarray) -> np.ndarray:

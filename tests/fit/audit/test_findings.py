@@ -11,7 +11,7 @@ from tests.fit.audit.examples import (
 )
 from wsc_jax.fit.audit import charts
 from wsc_jax.fit.audit.charts import BOTTOM, LEFT, MAX_POINTS, RIGHT, TOP, curves
-from wsc_jax.fit.audit.findings import MIN_SUSPECT, TwinGroup
+from wsc_jax.fit.audit.findings import MIN_SUSPECT, Group
 from wsc_jax.fit.audit.pictures import EXAMPLES_A_CLASS, examples, pictured_rows
 
 
@@ -76,7 +76,7 @@ def test_what_a_person_has_settled_is_not_asked_again(tmp_path):
     assert findings.flagged.nonzero()[0].tolist() == [1, 6]
     assert sorted(found["suspect"]) == [1, 5, 6, 9, 10, 11]
     assert (found["outliers"], "twins" in found) == ([5], False)
-    assert findings.twin_groups == {1: TwinGroup([2, 3], conflicting=False, crosses_splits=False)}
+    assert findings.twin_groups == {1: Group([2, 3], conflicting=False, crosses_splits=False)}
 
 
 def test_a_blank_or_overlapping_label_is_no_conflict_between_twins(tmp_path):

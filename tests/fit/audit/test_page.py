@@ -309,6 +309,6 @@ def test_the_range_leads_or_gives_way_to_a_caution(show, tmp_path):
     rate = {"estimated_error_rate": 0.125, "error_rate_interval": (0.05, 0.25)}
     page = show(inspected_findings(tmp_path, **rate))
     assert page.inner_text(".alert b") == "5.0% to 25.0%"
-    assert "usually near the upper end" in page.inner_text(".alert dd")
+    assert "spot check" in page.inner_text(".alert dd")
     page = show(inspected_findings(tmp_path, caution="Too <b>few</b> images.", **rate))
     assert page.inner_text(".alert dd") == "Too <b>few</b> images."

@@ -8,12 +8,12 @@ import pytest
 from tests.fit.audit.examples import (
     ROWS,
     awkward_findings,
-    findings_of,
     inspected_findings,
     random_findings,
 )
-from wsc_jax.fit.audit.findings import Annotator
+from wsc_jax.fit.audit.findings import Annotator, Findings
 from wsc_jax.fit.audit.report import audit_files, describe
+from wsc_jax.labels import WeakLabels
 
 
 def written_table(findings, folder):
@@ -30,7 +30,7 @@ def test_the_table_has_every_image_most_suspect_first_and_no_formula(tmp_path):
         ROWS[row][0] for row in (1, 2, 3, 8, 0, 7, 5, 6, 4)
     ]
     assert rows[1][:3] == ["'=SUM(A1).png", "'=SUM(A1)", '["black or white"]']
-    assert rows[-1] == ["'@cut.png", "", "", "0.0", "unreadable: empty file", *[""] * 4]
+    assert rows[-1] == ["'@cut.png", "", "", "0.0", "unreadable: empty file", *[""] * 6]
     assert not any(cell.startswith(("=", "+", "-", "@")) for row in rows for cell in row)
 
 
@@ -42,9 +42,15 @@ def test_neighbouring_scores_stay_apart(tmp_path, dtype):
     assert [dtype(row[3]) for row in written_table(findings, tmp_path)[1:]] == list(score)
 
 
-def test_a_folder_without_labels_or_history_has_a_page(tmp_path):
-    findings = findings_of(tmp_path, ["x.png"], "ab", [[False, False]], np.array([[0.4, 0.6]]))
-    assert "no image has a label" in audit_files(findings)["audit.html"].decode()
+@pytest.mark.parametrize("given", [[[]] * 3, [[0, 0]] * 3, [[0], [0], [1]]])
+def test_a_folder_with_no_model_has_an_audit_that_suggests_nothing(tmp_path, given):
+    labels, ask = WeakLabels.from_candidates(np.array(given, bool)), np.array([2, 1, 0])
+    facts = {"root": tmp_path, "files": [*"xyz"], "class_names": "ab"[: len(given[0])], "ask": ask}
+    findings = Findings.without_model(labels, **facts)
+    _, *rows = written_table(findings, tmp_path)
+    assert [(row[2], row[7], row[-1]) for row in rows] == [("", "", at) for at in ("2", "1", "")]
+    assert json.loads(audit_files(findings)["audit.json"])["error_rate"] is None
+    assert "Label next" in describe(findings, "", "")
 
 
 def test_the_table_and_the_summary_name_outliers_and_twins(tmp_path):
@@ -52,7 +58,14 @@ def test_the_table_and_the_summary_name_outliers_and_twins(tmp_path):
         tmp_path, estimated_error_rate=0.2, error_rate_interval=np.float32([0.125, 0.5])
     )
     header, *rows = written_table(findings, tmp_path)
-    assert header[5:] == ["outlier_score", "duplicate_group", "flagged", "looks_like"]
+    assert header[5:] == [
+        "outlier_score",
+        "duplicate_group",
+        "flagged",
+        "looks_like",
+        "group",
+        "ask",
+    ]
     cells = {row[0]: row[4:7] for row in rows}
     assert [cells[f"{row}.png"] for row in (0, 4, 5, 7, 8)] == [
         ["label agrees with the image; one of 2 twins; their labels conflict", "0.25", "0"],
@@ -103,7 +116,9 @@ def test_what_is_said_leads_with_the_range_and_the_number_disputed(tmp_path):
     findings = inspected_findings(tmp_path, looks_like=looks_like, **rate)
     said = describe(findings, "run/audit.html", "run/audit.csv")
     assert said.startswith("Between 0% and 40% of the labels")
-    assert all(part in said for part in ("upper end", "disputes 4 of 11", "run/audit.html"))
+    assert all(
+        part in said for part in ("cannot be told apart", "disputes 4 of 11", "run/audit.html")
+    )
     clean = dataclasses.replace(findings, error_rate_interval=(0.0, 0.004))
     assert describe(clean, "", "").startswith("Between 0.0% and 0.4% of")
     summary = json.loads(audit_files(findings)["audit.json"])
@@ -115,7 +130,7 @@ def test_what_is_said_leads_with_the_range_and_the_number_disputed(tmp_path):
 
 def test_groups_that_cross_the_splits_are_reported(tmp_path):
     groups = np.array([0, 0, -1, 1, 1, -1, -1, -1, 2, -1, -1, 2])  # Row 8 is excluded.
-    findings = inspected_findings(tmp_path, groups=groups, group_names="abc")
+    findings = inspected_findings(tmp_path, groups=groups, named_groups=groups, group_names="abc")
     summary = json.loads(audit_files(findings)["audit.json"])
     assert summary["groups_across_splits"] == [{"group": "b", "files": ["3.png", "4.png"]}]
     assert "1 group lies in several splits" in describe(findings, "", "")

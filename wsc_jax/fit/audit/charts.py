@@ -72,7 +72,6 @@ def _off_diagonal(confusion: np.ndarray) -> np.ndarray:
 @dataclasses.dataclass(frozen=True)
 class Curve:
     title: str
-    is_agreement: bool
     last: str  # the final value
     points: list[tuple[float, float]]
     x_ticks: list[tuple[float, str]]  # position and text
@@ -101,7 +100,7 @@ def _curve(title: str, series: np.ndarray, is_agreement: bool) -> Curve:
     epochs, values = np.array([chunk.mean(axis=0) for chunk in chunks]).T
     xs, x_ticks = _axis(epochs, LEFT, RIGHT, "")
     ys, y_ticks = _axis(values * scale, BOTTOM, TOP, unit)
-    return Curve(title, is_agreement, last, list(zip(xs, ys, strict=True)), x_ticks, y_ticks)
+    return Curve(title, last, list(zip(xs, ys, strict=True)), x_ticks, y_ticks)
 
 
 def _axis(

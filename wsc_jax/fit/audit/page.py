@@ -32,32 +32,34 @@ from wsc_jax.fit.audit.pictures import (
 from wsc_jax.fit.intake import format_classes
 from wsc_jax.store.tables import as_text
 
+WHOLE_PAGE = "audit-all-pictures.html"
 MAX_UNREADABLE = 100
 LIKELIEST = 4  # classes, which the picker lists first
 LOG_ODDS_SCALE = 10_000
 
 
-def render_page(findings: Findings, pictures: Pictures) -> str:
+def render_page(findings: Findings, pictures: Pictures) -> bytes:
     names = findings.class_names
     annotators = [
         (annotator, charts.commonest_mistake(annotator.confusion, names))
         for annotator in sorted(findings.annotators, key=lambda annotator: -annotator.answers)
     ]
+    has_confusion = findings.has_model and findings.counted.any()
     template = _environment().get_template("page.html")
     return template.render(
         findings=findings,
         folder=findings.root.absolute().name if findings.root else "",
         num_labeled=findings.counted.sum(),
         twin_groups=list(findings.twin_groups.values()),
-        grid=charts.grid(findings.offers_by_label),
-        by_class=charts.by_class(findings),
+        grid=has_confusion and charts.grid(findings.offers_by_label),
+        by_class=has_confusion and charts.by_class(findings),
         annotators=annotators,
         curves=charts.curves(findings.history),
         unreadable=sorted(findings.unreadable.items())[:MAX_UNREADABLE],
         sheets=sheets(findings),
         data=page_data(findings, pictures),
         thumbnails=",".join(pictures.thumbnails),
-    )
+    ).encode("utf-8", "backslashreplace")
 
 
 def _environment() -> jinja2.Environment:
@@ -114,10 +116,11 @@ def page_data(findings: Findings, pictures: Pictures) -> str:
     likeliest = np.argsort(-findings.posterior[asked], axis=1, kind="stable")
     kinds = {**findings.sections, "all": findings.ranking.tolist()}
     chance_wrong = np.clip(findings.score.astype(np.float64), LEAST_SCORE, 1 - LEAST_SCORE)
+    is_offered = findings.offered[:, None] == np.arange(len(findings.class_names))
     group_cells = None
-    if findings.groups is not None:
+    if findings.named_groups is not None:
         cells = [*map(_cell, findings.group_names), ""]  # The last is for -1.
-        group_cells = [cells[group] for group in findings.groups]
+        group_cells = [cells[group] for group in findings.named_groups]
     data = {
         "storageKey": f"wsc-review-{_identity(findings)}",
         "firstPage": first_page(findings, file_cells, given_cells),
@@ -125,7 +128,7 @@ def page_data(findings: Findings, pictures: Pictures) -> str:
         "files": list(files),
         "given": given,
         "offered": findings.offered.tolist(),
-        "confidence": _whole(findings.posterior[range(len(files)), findings.offered], 1000),
+        "confidence": _whole(findings.posterior.sum(axis=1, where=is_offered), 1000),
         "logOdds": _whole(logit(chance_wrong), LOG_ODDS_SCALE),
         "logOddsScale": LOG_ODDS_SCALE,
         "draw": {
@@ -133,7 +136,11 @@ def page_data(findings: Findings, pictures: Pictures) -> str:
             "weights": findings.draw.weights[:MOST_DRAWN].tolist(),
             "keys": [*findings.draw.keys[: MOST_DRAWN + 1].tolist(), None][: MOST_DRAWN + 1],
         },
-        "firstKind": next(kind for kind in kinds if kind != "spot" or not findings.checked_rate),
+        "firstKind": next(
+            kind
+            for kind in kinds
+            if kind in ("suspect", "all") or (kind == "spot" and not findings.checked_rate)
+        ),
         "split": None if findings.split is None else [str(split) for split in findings.split],
         "flagged": np.flatnonzero(findings.flagged).tolist(),
         "probablyWrong": np.flatnonzero(findings.probably_wrong).tolist(),
