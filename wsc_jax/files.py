@@ -8,9 +8,7 @@ from typing import IO, Any
 
 from wsc_jax.errors import UserError
 
-FORMAT_VERSION = 2
-# Of the config.json of `wsc fit`, which names ways to see an image that format 2 would overlook.
-FIT_FORMAT_VERSION = 3
+FORMAT_VERSION = 4  # of all that is stored; `store.upgrade` reads the earlier ones
 
 PathLike = str | os.PathLike[str]
 

@@ -43,7 +43,7 @@ def test_a_run_leaves_a_folder_that_tells_the_truth(tmp_path, monkeypatch, capsy
     summary = json.loads((folder / "summary.json").read_text())
     history = [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
     accuracies = [record["test_accuracy"] for record in history if "test_accuracy" in record]
-    assert (summary["format_version"], summary["step"], len(accuracies)) == (2, 14, 5)
+    assert (summary["format_version"], summary["step"], len(accuracies)) == (4, 14, 5)
     assert summary["test_accuracy_last5"] == pytest.approx(np.mean(accuracies))
     assert summary["linear_probe_accuracy"] > 0.3
     terms = [value for name, value in history[-1].items() if name.startswith("loss/")]

@@ -58,13 +58,12 @@ def test_a_fits_audit_is_written_again(stored):
     assert [row.split(",")[:3] for row in rows[1:]] == EXPECTED["audit"]
 
 
-def test_a_fits_beliefs_are_scored_unless_they_are_about_other_labels(stored, capsys):
+def test_a_fits_beliefs_are_scored_unless_they_are_about_other_images(stored, capsys):
     assert main(["evaluate", str(stored / "fit"), "--json"]) == 0
     labels = dict(np.load(stored / "fit" / "labels.npz"))
     assert json.loads(capsys.readouterr().out)["images"] == labels["labeled"].sum()
-    believed = np.load(stored / "fit" / "beliefs.npz")["posterior"].argmax(axis=1)
-    labels["candidates"] = np.eye(2, dtype=bool)[1 - believed] | ~labels["labeled"][:, None]
-    np.savez(stored / "fit" / "labels.npz", **labels)
+    fewer = {name: labels[name][1:] for name in ("candidates", "labeled")}
+    np.savez(stored / "fit" / "labels.npz", **labels | fewer)
     assert main(["audit", str(stored / "fit"), "--images", str(stored)]) == 2
     assert "from another run" in capsys.readouterr().err
 

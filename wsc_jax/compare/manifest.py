@@ -63,7 +63,6 @@ def safe_name(name: str) -> str:
 
 def read_manifest(folder: RunFolder) -> Manifest:
     content = folder.read_json(MANIFEST)
-    del content["format_version"]
     try:
         return Manifest(**{**content, "cells": [SweepCell(**cell) for cell in content["cells"]]})
     except (KeyError, TypeError) as error:

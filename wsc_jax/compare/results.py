@@ -15,25 +15,9 @@ logger = logging.getLogger(__name__)
 
 # Runs that differ only in these keys are repeats of one experiment.
 REPEAT_KEYS = frozenset(
-    {"format_version", "seed", "log_every", "eval_every", "checkpoint_every"}
+    {"seed", "log_every", "eval_every", "checkpoint_every"}
     | {"profile_steps", "probe", "data.feed"}
 )
-# With the values that a run from before them was trained with.
-KEYS_SINCE_FORMAT_1 = {
-    "optimizer.nesterov": False,
-    "optimizer.clip_norm": 0.0,
-    "optimizer.accumulate": 1,
-    "optimizer.average": 0.0,
-    "data.crop": "centre",
-    "data.balanced_size": 0,
-    "data.label_column": "",
-    "augment.least_area": 0.08,
-    "augment.weak_colour": False,
-    "augment.own_views": False,
-    "augment.neighbours": 0,
-    "wsc.contrast": "wsc",
-    "wsc.supcon_temperature": 0.07,
-}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -116,14 +100,14 @@ def _read_run(folder: RunFolder) -> RunResult:
     numbers = {
         name: value
         for name, value in _dotted({**timing, **summary}).items()
-        if type(value) in (int, float) and name != "format_version"
+        if type(value) in (int, float)
     }
     return RunResult(folder, True, False, bool(summary.get("vanished_classes")), numbers)
 
 
 def _group(folders: Sequence[RunFolder]) -> Comparison:
     stored = [_dotted(folder.read_json("config.json")) for folder in folders]
-    configs = [_experiment_keys(KEYS_SINCE_FORMAT_1 | config) for config in stored]
+    configs = [_experiment_keys(config) for config in stored]
     differing = [
         key
         for key in dict.fromkeys(key for config in configs for key in config)

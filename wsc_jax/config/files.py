@@ -15,8 +15,8 @@ from ml_collections import ConfigDict
 from wsc_jax.config.overrides import set_values
 from wsc_jax.config.settings import default_config, flatten
 from wsc_jax.errors import UserError, check_choice, suggestion
-from wsc_jax.files import check_version
 from wsc_jax.methods import METHODS
+from wsc_jax.store.upgrade import upgraded
 
 Values = Mapping[str, Any]
 
@@ -104,7 +104,8 @@ def _stored(path: epath.Path) -> ConfigDict:
         ) from error
     if "fit" in values:
         raise UserError(f"{path} is from `wsc fit`, not a recipe. Run that command again instead.")
-    check_version(values.pop("format_version", 1), path)
+    if "format_version" in values:  # Without one it is the user's own, and takes today's defaults.
+        values = upgraded("config.json", values, path)
     method = values.get("method", "wsc")
     if isinstance(method, str) and method not in METHODS:
         raise UserError(

@@ -31,6 +31,7 @@ from wsc_jax.experiment.training_data import (
     prepare,
     settings_of,
 )
+from wsc_jax.files import FORMAT_VERSION
 from wsc_jax.store.folder import RunFolder, check_data
 from wsc_jax.training import hosts
 from wsc_jax.training.evaluate import RecordMeans
@@ -141,7 +142,7 @@ def finished_summary(folder: RunFolder, settings: Settings) -> dict[str, Any] | 
     """The summary of the run in `folder`, if nothing that `settings` asks for is left to do."""
     summary = folder.read_json("summary.json") if folder.has("summary.json") else {}
     is_done = summary.get("finished") and (not settings.probe or "knn_accuracy" in summary)
-    return summary if is_done else None
+    return {"format_version": FORMAT_VERSION, **summary} if is_done else None
 
 
 def _already_finished(

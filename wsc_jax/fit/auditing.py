@@ -1,6 +1,6 @@
-"""A run's audit: the beliefs that are stored for it, and its files."""
+"""A run's audit: from what was learnt to stored beliefs, and from those to its files."""
 
-import hashlib
+import dataclasses
 import json
 import logging
 import uuid
@@ -15,22 +15,24 @@ from wsc_jax.estimator.spot_check import CheckedRate
 from wsc_jax.fit.audit.findings import Annotator, Findings
 from wsc_jax.fit.audit.pictures import count_readable
 from wsc_jax.fit.audit.report import audit_files
+from wsc_jax.fit.beliefs import Beliefs, save_listing, subject_of
+from wsc_jax.fit.beliefs import read_beliefs as read_typed_beliefs
 from wsc_jax.fit.model import read_history
 from wsc_jax.labels import WeakLabels
-from wsc_jax.store.folder import RunFolder, array_bytes, json_bytes
+from wsc_jax.store.folder import RunFolder
+from wsc_jax.store.upgrade import UNSTAMPED
 from wsc_jax.store.written import publish
 
 if TYPE_CHECKING:
     from wsc_jax.estimator.learning import Learnt
     from wsc_jax.fit.inputs import LabeledFeatures
+    from wsc_jax.fit.intake import LabeledFolder
 
 logger = logging.getLogger(__name__)
 
-_BY_ROW = (
-    *("score", "outlier_score", "is_outlier", "duplicate_group", "checked", "excluded"),
-    *("is_disputed", "groups"),
-)
-_RUN_ID = 32  # hex digits at the end of an identity, so that no two runs' pages share decisions
+_SHARED = {field.name for field in dataclasses.fields(Beliefs)} & {
+    field.name for field in dataclasses.fields(Findings)
+}
 
 
 class Audit(NamedTuple):
@@ -51,7 +53,7 @@ def findings_of(
     """`task` is the content of the run's `task.json`."""
     folder, labels = data.folder, data.folder.answers.plurality()
     facts = ("root", "files", "class_names", "digests", "split", "checked", "excluded")
-    subject = _subject(task, folder.files, folder.class_names, labels.candidates)
+    subject = subject_of(task, folder.files, folder.class_names, labels.candidates)
     return Findings.of(
         learnt,
         data.inspection,
@@ -59,7 +61,7 @@ def findings_of(
         labels=labels,
         unreadable=folder.findings.unreadable,
         history=history if len(history) > 1 else (),
-        identity=subject + uuid.uuid4().hex,
+        identity=subject + uuid.uuid4().hex,  # so that no two runs' pages share decisions
         fit_arguments=arguments,
     )
 
@@ -95,151 +97,68 @@ def audit_run(workdir: str, images: Path | None = None) -> Audit:
     return write_audit(run, findings)
 
 
+def audit_again(run: RunFolder, folder: "LabeledFolder", arguments: Sequence[str]) -> Audit:
+    """Of a finished run, whose images may have moved."""
+    save_listing(run, folder.root, folder.files, folder.findings.unreadable, arguments)
+    return write_audit(run, read_findings(run))
+
+
 def save_findings(
     run: RunFolder, findings: Findings, learnt: "Learnt", task: Mapping[str, Any]
 ) -> None:
-    """The judge's `log_probabilities` and the model's `predicted` class never saw an image's label.
-    `posterior` takes it into account."""
-    people = findings.annotators
-    beliefs = {
+    people, candidates = findings.annotators, findings.labels.candidates
+    fields = {name: getattr(findings, name) for name in _SHARED} | {
+        "subject": subject_of(task, findings.files, findings.class_names, candidates),
+        "stamp": task.get("stamp", UNSTAMPED),
         "log_probabilities": np.log(learnt.held_out),
         "predicted": learnt.predicted,
-        "posterior": findings.posterior,
-        **{name: getattr(findings, name) for name in _BY_ROW},
+        "digests": np.array(findings.digests, "S16"),
         "error_rate": [learnt.verdict.error_rate, *learnt.verdict.interval],
         "checked_rate": findings.checked_rate and json.dumps(findings.checked_rate._asdict()),
-        "caution": findings.caution,
-        "annotators": np.array([each.name for each in people], str),
+        "annotators": [each.name for each in people],
         "annotator_answers": [each.answers for each in people],
         "annotator_accuracy": [each.accuracy for each in people],
         "annotator_confusion": [each.confusion for each in people if each.confusion is not None],
-        "split": np.asarray(findings.split, str),
-        "digests": np.array(findings.digests, "S16"),
-        "group_names": np.array(findings.group_names, str),
-        "subject": findings.identity[:-_RUN_ID],
-        "run": findings.identity[-_RUN_ID:],
-        "stamp": task.get("stamp"),
     }
-    stored = {name: value for name, value in beliefs.items() if value is not None}
-    publish(run, "beliefs.npz", array_bytes(stored))
+    Beliefs(**fields).save(run)
     save_listing(run, findings.root, findings.files, findings.unreadable, findings.fit_arguments)
 
 
-def save_listing(
-    run: RunFolder,
-    root: Path | None,
-    files: Sequence[str],
-    unreadable: Mapping[str, str],
-    arguments: Sequence[str] | None,
-) -> None:
-    listing = {"root": str(root), "files": files, "unreadable": unreadable, "arguments": arguments}
-    publish(run, "images.json", json_bytes(listing))
-
-
 def read_findings(run: RunFolder, images: Path | None = None) -> Findings:
-    listing, stored, beliefs = read_beliefs(run)
-    labels, posterior = WeakLabels(stored["candidates"], stored["labeled"]), beliefs["posterior"]
+    listing, labels, beliefs = read_typed_beliefs(run)
+    found = {name: getattr(beliefs, name) for name in _SHARED} | {
+        "digests": None if beliefs.digests is None else beliefs.digests.astype(str).tolist(),
+        "group_names": () if beliefs.group_names is None else beliefs.group_names.tolist(),
+        "annotators": _annotators(beliefs),
+    }
+    if beliefs.error_rate is not None:
+        rate, low, high = beliefs.error_rate.tolist()
+        found |= {"estimated_error_rate": rate, "error_rate_interval": (low, high)}
+    if beliefs.checked_rate:
+        checked = json.loads(beliefs.checked_rate)
+        found["checked_rate"] = CheckedRate(**checked | {"interval": tuple(checked["interval"])})
     history = read_history(run)
-    found: dict[str, Any] = {name: beliefs[name] for name in (*_BY_ROW, "split") if name in beliefs}
-    if "subject" in beliefs:
-        rate, low, high = beliefs["error_rate"].tolist()
-        caution = str(beliefs["caution"])
-        found |= {
-            "estimated_error_rate": rate,
-            "error_rate_interval": (low, high),
-            "caution": caution,
-            "looks_like": None if caution else beliefs["log_probabilities"].argmax(axis=1),
-            "annotators": _annotators(beliefs),
-            "identity": f"{beliefs['subject']}{beliefs.get('run', '')}",
-        }
-    if "score" not in beliefs:
-        found["score"] = np.minimum((posterior * ~labels.candidates).sum(axis=1), 1.0)
-    if "digests" in beliefs:
-        found["digests"] = beliefs["digests"].astype(str).tolist()
-    if "groups" in beliefs:
-        found["group_names"] = beliefs["group_names"].tolist()
-    if "checked_rate" in beliefs:
-        checked = CheckedRate(**json.loads(str(beliefs["checked_rate"])))
-        found["checked_rate"] = checked._replace(interval=tuple(checked.interval))  # type: ignore[arg-type]
     return Findings(
         root=images or Path(listing["root"]),
         files=listing["files"],
-        class_names=stored["class_names"].tolist(),
-        labels=labels,
-        posterior=posterior,
+        class_names=labels["class_names"].tolist(),
+        labels=WeakLabels(labels["candidates"], labels["labeled"]),
         history=history if len(history) > 1 else (),
         unreadable=listing["unreadable"],
-        fit_arguments=listing.get("arguments", ()),
+        fit_arguments=listing["arguments"],
         **found,
     )
 
 
-def read_beliefs(
-    run: RunFolder,
-) -> tuple[dict[str, Any], dict[str, np.ndarray], dict[str, np.ndarray]]:
-    """`images.json`, `labels.npz` and `beliefs.npz`, once they are known to be of one run."""
-    if not run.has("images.json"):
-        raise UserError(
-            f"{run.path} holds no finished `wsc fit`. Check the path, or run that command again."
-        )
-    listing, labels = run.read_json("images.json"), run.read_arrays("labels.npz")
-    beliefs, shape = run.read_arrays("beliefs.npz"), labels["candidates"].shape
-    if np.shape(beliefs.get("posterior", ())) != shape or len(listing.get("files", ())) != shape[0]:
-        belongs = False
-    elif "subject" in beliefs:
-        task = run.read_json("task.json") if run.has("task.json") else {}
-        names = labels["class_names"].tolist()
-        belongs = beliefs["subject"] == _subject(
-            task, listing["files"], names, labels["candidates"]
-        )
-        belongs &= beliefs.get("stamp") == task.get("stamp")
-    else:
-        is_later = run.has("task.json") and "answers_digest" in run.read_json("task.json")
-        belongs = not is_later and _were_moved_by(labels, beliefs)
-    if not belongs:
-        raise UserError(
-            f"{run.path / 'beliefs.npz'} is about other images or labels than images.json and "
-            "labels.npz beside it, so one is from another run. Restore it from a copy, or move "
-            "it away and run the same `wsc fit` again."
-        )
-    return listing, labels, beliefs
+def _annotators(beliefs: Beliefs) -> list[Annotator]:
+    columns = (beliefs.annotators, beliefs.annotator_answers, beliefs.annotator_accuracy)
+    rows = zip(*(column.tolist() for column in columns if column is not None), strict=True)
+    confusions = iter(() if beliefs.annotator_confusion is None else beliefs.annotator_confusion)
+    people = [Annotator(name, count, share, next(confusions, None)) for name, count, share in rows]
+    return [person for person in people if person.name]
 
 
-def _subject(
-    task: Mapping[str, Any], files: Sequence[str], names: Sequence[str], candidates: np.ndarray
-) -> str:
-    """A digest of the images and labels that a folder's beliefs must be about."""
-    about = [list(files), list(names), task.get("inputs_digest"), task.get("answers_digest")]
-    digest = hashlib.sha256(json.dumps(about).encode())
-    digest.update(candidates.tobytes())
-    return digest.hexdigest()
-
-
-def _were_moved_by(labels: dict[str, np.ndarray], beliefs: dict[str, np.ndarray]) -> bool:
-    """Format 1 stores no digest. But the step from the sharpened prediction to the posterior
-    follows from the label, which shows whether these beliefs were formed with these labels."""
-    sets, after = labels["candidates"], beliefs["posterior"]
-    rows = labels["labeled"] & ~sets.all(axis=1)
-    sets, after, before = sets[rows], after[rows], beliefs["log_probabilities"][rows]
-    if not rows.any() or (after * sets).sum(axis=1).mean() >= 0.5:
-        return True
-    after = np.log(np.maximum(after, 1e-300))
-    for sharpness in 2.0 ** np.arange(-3, 4.1, 0.125):
-        shift = after - sharpness * before
-        shift -= shift.mean(axis=1, keepdims=True)
-        # With the right sharpness, the shift is nearly the same for all rows of one label.
-        means = np.linalg.lstsq(sets.astype(float), shift)[0]
-        if ((shift - sets @ means) ** 2).sum() < 0.2 * ((shift - shift.mean(axis=0)) ** 2).sum():
-            return True
-    return False
-
-
-def _annotators(beliefs: dict[str, np.ndarray]) -> list[Annotator]:
-    confusions = beliefs["annotator_confusion"]
-    columns = ("annotators", "annotator_answers", "annotator_accuracy")
-    rows = zip(*(beliefs[name].tolist() for name in columns), strict=True)
-    return [
-        Annotator(name, answers, accuracy, confusions[at] if len(confusions) else None)
-        for at, (name, answers, accuracy) in enumerate(rows)
-        if name
-    ]
+def read_beliefs(run: RunFolder) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+    """For `evaluate`, until it takes the type."""
+    listing, labels, beliefs = read_typed_beliefs(run)
+    return listing, labels, {name: x for name, x in vars(beliefs).items() if x is not None}

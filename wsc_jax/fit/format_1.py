@@ -1,56 +1,9 @@
-"""`wsc fit` in a format 1 folder, which keeps its own backbone and its trained model."""
+"""Until `cli/fit.py` chooses `experiment.trained_fit` itself."""
 
 from typing import Any
 
-from wsc_jax.config.settings import Settings
-from wsc_jax.data.dataset import Dataset, Split
-from wsc_jax.errors import UserError
-from wsc_jax.experiment.runs.identity import stored_settings
-from wsc_jax.experiment.train import train_in_folder
-from wsc_jax.fit.auditing import findings_of, save_findings
-from wsc_jax.fit.embedding.extractor import Extractor
-from wsc_jax.fit.embedding.features import features_of
-from wsc_jax.fit.inputs import ENCODER_OF_FORMAT_2, LabeledFeatures
-from wsc_jax.fit.intake import LabeledFolder
-from wsc_jax.fit.run_folder import check_same_flags
-from wsc_jax.images.files import ImageFiles
-from wsc_jax.models.pretrained import load_pretrained
-from wsc_jax.store import lock
-from wsc_jax.store.folder import ELSEWHERE, RunFolder
+from wsc_jax.experiment.trained_fit import fit
 
 
-def finish(run: RunFolder, folder: LabeledFolder, flags: dict[str, Any]) -> None:
-    """Trains what is left by its stored config. If it has no beliefs, the estimator forms them."""
-    settings = stored_settings(run)
-    if settings.data.name != "folder":
-        raise UserError(f"{run.path} holds a recipe's run. {ELSEWHERE}")
-    check_same_flags(run, _flags_of(settings), flags)
-    if folder.groups is not None:
-        raise UserError(f"{run.path} was trained without --group-column. {ELSEWHERE}")
-    images = ImageFiles(folder.paths, settings.data.image_size)
-    given = {"sheet": folder.answers.plurality()}
-    dataset = Dataset(Split(images, None), None, folder.class_names, given, digest=folder.digest)
-    train_in_folder(settings, run, dataset, needs_model=True)
-    with lock.exclusive(run):
-        if run.has("beliefs.npz"):
-            return
-        if settings.model.frozen:
-            extractor = Extractor.from_arrays(run.read_arrays("frozen.npz"))
-        else:
-            extractor = Extractor(load_pretrained(settings.model.pretrained), images.size)
-        features = features_of(extractor, images)
-        data = LabeledFeatures.inspected(folder, extractor, features, settings.seed)
-        learnt, task = data.learn(), run.read_json("task.json")
-        save_findings(run, findings_of(data, learnt, task), learnt, task)
-
-
-def _flags_of(settings: Settings) -> dict[str, Any]:
-    is_tuned = not settings.model.frozen
-    return {
-        **ENCODER_OF_FORMAT_2,
-        "image_size": settings.augment.size if is_tuned else settings.data.image_size,
-        "weights": settings.model.frozen or settings.model.pretrained,
-        "fine_tune": is_tuned,
-        "epochs": settings.epochs,
-        "seed": settings.seed,
-    }
+def finish(run: Any, folder: Any, flags: dict[str, Any]) -> None:
+    fit(folder, str(run.path), flags)

@@ -15,9 +15,8 @@ import numpy as np
 from wsc_jax.answers import Answers
 from wsc_jax.errors import UserError
 from wsc_jax.estimator.learning import Learnt
-from wsc_jax.files import FIT_FORMAT_VERSION
 from wsc_jax.fit.embedding.extractor import Extractor
-from wsc_jax.fit.inputs import ENCODER_OF_FORMAT_2, FitOptions, LabeledFeatures
+from wsc_jax.fit.inputs import FitOptions, LabeledFeatures
 from wsc_jax.fit.intake import LabeledFolder
 from wsc_jax.fit.model import MODEL_FILES, Fitted
 from wsc_jax.fit.novelty import learn_reference
@@ -46,7 +45,7 @@ def continued(run: RunFolder, flags: dict[str, Any]) -> FitOptions:
     if not run.has("config.json"):
         return options
     config = run.read_json("config.json")
-    stored = {**ENCODER_OF_FORMAT_2, "seed": config["seed"], **config["fit"]}
+    stored = {"seed": config["seed"], **config["fit"]}
     check_same_flags(run, stored, flags)
     return FitOptions(**{**flags, **stored})
 
@@ -72,7 +71,7 @@ def check_same_data(run: RunFolder, folder: LabeledFolder) -> None:
         "groups_digest": "other groups: --group-column, or what that column holds, differs",
         "review_digest": "another review: its draw or its earlier labels differ",
     }.items():
-        if stored.get(key) != given[key]:
+        if stored[key] != given[key]:
             raise UserError(f"{run.path} was trained on {change}. {ELSEWHERE}")
 
 
@@ -98,6 +97,8 @@ def claim(run: RunFolder, data: LabeledFeatures, options: FitOptions) -> Task:
     }
     settings = {**config["fit"], "weights": None, "seed": options.seed}
     task["stamp"] = zlib.crc32(json.dumps([task, settings]).encode())
+    if run.has("task.json"):  # It keeps its stamp, though a later release may settle more flags.
+        task["stamp"] = run.read_json("task.json")["stamp"]
     # Again, now under the lock.
     continued(run, {**config["fit"], "seed": options.seed})
     check_same_data(run, folder)
@@ -105,7 +106,7 @@ def claim(run: RunFolder, data: LabeledFeatures, options: FitOptions) -> Task:
     if options.fine_tune:
         _check_fine_tuning(run, task)
     if not run.has("config.json"):
-        run.write_json("config.json", {"format_version": FIT_FORMAT_VERSION, **config})
+        run.write_json("config.json", config)
     start_record(run)
     held_out = np.zeros(len(folder.files), bool)
     labels = {**_label_arrays(folder), "held_out": held_out, "stamp": task["stamp"]}
@@ -129,7 +130,7 @@ def save_model(
 ) -> None:
     label, stamp = data.answers.plurality(), {"stamp": task["stamp"]}
     step = int(model.history[-1]["step"]) if model.history else 0
-    head = {name: np.asarray(part, np.float32) for name, part in model.head._asdict().items()}
+    head = model.head.to_arrays()
     trained_on = data.answers.where(~data.withheld[data.answers.row])
     head["transition"] = learnt.given.annotators.transition(trained_on)
     head |= _reference_arrays(model, data)
@@ -171,7 +172,7 @@ def _reference_arrays(model: Fitted, data: LabeledFeatures) -> dict[str, np.ndar
 
 
 def _check_same_weights(run: RunFolder, extractor: Extractor, options: FitOptions) -> None:
-    stored = run.read_json("task.json").get("weights_digest") if run.has("task.json") else None
+    stored = run.read_json("task.json")["weights_digest"] if run.has("task.json") else None
     if stored is None and run.has("frozen.npz") and not options.fine_tune:
         stored = Extractor.from_arrays(run.read_arrays("frozen.npz")).weights_digest
     if stored not in (None, extractor.weights_digest):
@@ -183,10 +184,9 @@ def _check_same_weights(run: RunFolder, extractor: Extractor, options: FitOption
 
 def _check_fine_tuning(run: RunFolder, task: Task) -> None:
     folder = RunFolder(run.path / "fine-tuning")
+    is_ours = run.has("config.json")
     if folder.has("task.json"):
-        is_ours = folder.read_json("task.json").get("stamp") == task["stamp"]
-    else:  # Format 2 did not say whose its checkpoints are.
-        is_ours = run.has("config.json") and run.read_json("config.json")["format_version"] == 2
+        is_ours = folder.read_json("task.json")["stamp"] == task["stamp"]
     if folder.has("checkpoints") and not is_ours:
         raise UserError(
             f"{folder.path} is left from a run with other images, labels or flags, and cannot be "

@@ -12,7 +12,8 @@ import numpy as np
 from etils import epath
 
 from wsc_jax.errors import TrainingError, UserError
-from wsc_jax.files import FIT_FORMAT_VERSION, FORMAT_VERSION, check_version, is_remote, replacing
+from wsc_jax.files import FORMAT_VERSION, is_remote, replacing
+from wsc_jax.store.upgrade import upgraded
 
 RECORD = "written.json"
 RUN_FILES = (
@@ -46,10 +47,10 @@ class RunFolder:
         )
 
     def read_json(self, name: str) -> dict[str, Any]:
-        """A file that `write_json` wrote, in this version's format or an earlier one."""
+        """A file that `write_json` wrote, in today's form whichever release wrote it."""
         try:
             content = json.loads((self.path / name).read_text())
-            version = content["format_version"]
+            _ = content["format_version"]
         except PermissionError as error:
             raise UserError(f"Cannot read {self.path / name}: {error.strerror}.") from error
         except (OSError, ValueError, KeyError, TypeError) as error:
@@ -57,9 +58,7 @@ class RunFolder:
                 f"{self.path / name} is missing, damaged or not part of a wsc_jax run. "
                 "Check the path, or choose another folder."
             ) from error
-        newest = FIT_FORMAT_VERSION if "fit" in content else FORMAT_VERSION
-        check_version(version, self.path / name, newest)
-        return content
+        return upgraded(name, content, self.path / name, self._read_if_there)
 
     def write_json(self, name: str, content: Mapping[str, Any]) -> None:
         self.write(name, json_bytes(content))
@@ -69,13 +68,16 @@ class RunFolder:
             path = self.path / name
             with np.load(io.BytesIO(path.read_bytes()) if self.is_remote else path) as stored:
                 arrays = dict(stored)
-            version = int(arrays.pop("format_version"))
+            _ = arrays["format_version"]
         except Exception as error:  # NumPy and zipfile raise a dozen kinds.
             raise DamagedFile(
                 f"{self.path / name} is missing or damaged ({error}). Restore it from a copy."
             ) from error
-        check_version(version, self.path / name)
-        return arrays
+        return upgraded(name, arrays, path, self._read_if_there)
+
+    def _read_if_there(self, name: str) -> dict[str, Any]:
+        read = self.read_arrays if name.endswith(".npz") else self.read_json
+        return read(name) if self.has(name) else {}
 
     def write_arrays(self, name: str, arrays: Mapping[str, Any]) -> None:
         self.write(name, array_bytes(arrays))
@@ -120,7 +122,7 @@ def array_bytes(arrays: Mapping[str, Any]) -> bytes:
 
 
 def holds_a_fit(folder: RunFolder) -> bool:
-    """Whether its model is the estimator's. Format 1's `wsc fit` stored an ordinary run."""
+    """Whether its model is the estimator's, and not the trainer's."""
     return folder.has("config.json") and "fit" in folder.read_json("config.json")
 
 

@@ -11,21 +11,19 @@ from collections.abc import Iterable, Iterator
 
 from wsc_jax.errors import TrainingError
 from wsc_jax.store.folder import RECORD, DamagedFile, RunFolder
+from wsc_jax.store.upgrade import UNRECORDED_RESULTS
 
 logger = logging.getLogger(__name__)
 
-RESULTS_OF_FORMAT_1 = (
-    *("timing.json", "features.npz"),
-    *("images.json", "beliefs.npz", "audit.csv", "audit.html"),
-)
 _OPENED_BY_PEOPLE = (".csv", ".html", ".png", ".onnx")
-UNKNOWN = "unknown"  # for a file in a format 1 folder, which has no record, or if that is damaged
+UNKNOWN = "unknown"  # for a file of a run whose record is missing or damaged
 
 
 def start_record(folder: RunFolder, earlier: Iterable[str] = ()) -> None:
     """`earlier` names files that the product may have written before it kept digests.
 
-    For a run, call it before `labels.npz` is written, which without a record marks format 1.
+    For a run, call it before `labels.npz` is written, since a run that has that file and no
+    record is taken to have results already.
     """
     digests = {name: [UNKNOWN] for name in earlier if folder.has(name)} | _digests(folder)
     _record(folder, digests)
@@ -107,8 +105,8 @@ def _digests(folder: RunFolder) -> dict[str, list[str]]:
         return recorded
     if folder.has(RECORD):
         return {path.name: [UNKNOWN] for path in folder.path.iterdir()}
-    is_format_1 = folder.has("labels.npz")
-    return {name: [UNKNOWN] for name in RESULTS_OF_FORMAT_1 if is_format_1 and folder.has(name)}
+    is_run = folder.has("labels.npz")
+    return {name: [UNKNOWN] for name in UNRECORDED_RESULTS if is_run and folder.has(name)}
 
 
 def _variants(name: str, mark: str) -> Iterator[str]:

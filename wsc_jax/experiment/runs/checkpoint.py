@@ -20,8 +20,9 @@ from flax import serialization, traverse_util
 
 from wsc_jax.errors import UserError
 from wsc_jax.experiment.runs import orbax
-from wsc_jax.files import FORMAT_VERSION, check_version
+from wsc_jax.files import FORMAT_VERSION
 from wsc_jax.store.folder import RunFolder
+from wsc_jax.store.upgrade import upgraded
 from wsc_jax.training import hosts
 from wsc_jax.training.log import Log, not_finite
 from wsc_jax.training.loop import Observer, Training
@@ -131,8 +132,9 @@ class Checkpoints:
     def _load(self, step: int) -> Checkpoint:
         path = self.path / str(step)
         content = jax.tree.map(np.asarray, orbax.restore(path))
-        check_version(int(content.pop("format_version")), path)
-        if int(content.pop("checksum")) != _checksum(content):
+        stored = {name: content[name] for name in ("state", "log")}
+        content = upgraded("checkpoint", content, path)
+        if int(content["checksum"]) != _checksum(stored):
             raise ValueError("its checksum does not match")
         return Checkpoint(content["state"], json.loads(content["log"].tobytes()))
 

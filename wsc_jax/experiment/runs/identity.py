@@ -96,7 +96,7 @@ def stored_settings(folder: RunFolder) -> Settings:
         raise UserError(f"{folder.path} holds a run of `wsc fit`. {ELSEWHERE}")
     content = folder.read_json("config.json")
     _check_is_registered(folder, content)
-    return Settings.from_config({k: v for k, v in content.items() if k != "format_version"})
+    return Settings.from_config(content)
 
 
 def _check_is_registered(folder: RunFolder, config: Mapping[str, Any]) -> None:

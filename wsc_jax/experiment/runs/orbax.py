@@ -18,6 +18,7 @@ from etils import epath
 
 from wsc_jax.files import is_remote
 from wsc_jax.runtime import ignoring_late_transfers, sparing_the_root_logger
+from wsc_jax.store.upgrade import checkpoint_parts
 
 with sparing_the_root_logger():
     import orbax.checkpoint as ocp
@@ -58,9 +59,7 @@ def _save_elsewhere_first(folder: Path, step: int, tree: Mapping[str, Any], keep
 
 
 def restore(step_folder: epath.Path) -> dict[str, Any]:
-    # Format 1 has the tree in the step's folder itself.
-    path = step_folder / ITEM if (step_folder / ITEM).exists() else step_folder
-    with _quietly(), _readable(path) as whole:
+    with _quietly(), _readable(checkpoint_parts(step_folder, ITEM)) as whole:
         readers = ocp.type_handlers.create_type_handler_registry(
             (np.ndarray, _ArrayReader()), (int, _NumberReader())
         )
@@ -102,16 +101,13 @@ def _has_unusable_name(path: epath.Path) -> bool:
 
 
 @contextlib.contextmanager
-def _readable(path: epath.Path) -> Iterator[epath.Path]:
-    """`path`, or a copy that Orbax can read."""
-    # Under a name such as `run [1]`, format 1 left a save's one shard unmerged, though whole.
-    shard = path / "ocdbt.process_0"
-    is_unmerged = not is_remote(path) and shard.exists() and not (path / "manifest.ocdbt").exists()
-    if not is_unmerged and not _has_unusable_name(path):
-        yield path
+def _readable(parts: Sequence[epath.Path]) -> Iterator[epath.Path]:
+    """The one folder, or a copy of all that Orbax can read."""
+    if len(parts) == 1 and not _has_unusable_name(parts[0]):
+        yield parts[0]
         return
     with tempfile.TemporaryDirectory() as scratch:
-        for source in (path, shard) if is_unmerged else (path,):
+        for source in parts:
             shutil.copytree(source, scratch, dirs_exist_ok=True)
         yield epath.Path(scratch)
 

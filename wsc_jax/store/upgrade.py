@@ -1,0 +1,159 @@
+"""The one door for stored data: it turns what an earlier release stored into today's form.
+
+That happens in memory, so a read-only folder opens and nothing is lost. No other module knows an
+earlier format. To change what is stored, raise `FORMAT_VERSION` once in a release, and add a step
+here that gives an older file the values with which it behaves as it did.
+
+Format 1's `wsc fit` stored an ordinary run of the trainer. Format 2 brought the estimator and
+`written.json`. Format 3 brought stamps and the encoder's settings, and raised the version only in
+a fit's `config.json`, so a step cannot tell its other files from format 2's by their version.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from etils import epath
+
+from wsc_jax.errors import UserError
+from wsc_jax.files import FORMAT_VERSION, PathLike, is_remote
+
+Content = dict[str, Any]
+Beside = Callable[[str], Content]  # another file of the folder in today's form; empty if absent
+
+UNSTAMPED = -1  # the stamp of a fit that was stored without one
+# What wsc_jax may have written in a run folder that has no `written.json`.
+UNRECORDED_RESULTS = (
+    *("timing.json", "features.npz"),
+    *("images.json", "beliefs.npz", "audit.csv", "audit.html"),
+)
+
+
+class Step(NamedTuple):
+    names: tuple[str, ...]
+    before: int  # the first format that has no need of it
+    apply: Callable[[Content, Beside], Content]
+
+
+_STEPS: list[Step] = []
+_Apply = TypeVar("_Apply", bound=Callable[[Content, Beside], Content])
+
+
+def upgraded(name: str, content: Content, path: PathLike, beside: Beside = lambda _: {}) -> Content:
+    """`content` in today's form, and without its `format_version`.
+
+    `name` says what it is, and is a file's usual name. `path` says where it is, for messages.
+    """
+    content = dict(content)
+    version = np.asarray(content.pop("format_version"), object)[()]
+    if not isinstance(version, int):
+        raise UserError(f"{path} has the format version {version!r}, which must be a whole number.")
+    if version > FORMAT_VERSION:
+        raise UserError(
+            f"{path} has format version {version}, and this wsc_jax reads up to "
+            f"{FORMAT_VERSION}. Upgrade wsc_jax."
+        )
+    try:
+        for step in _STEPS:
+            if name in step.names and version < step.before:
+                content = step.apply(content, beside)
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise UserError(
+            f"{path} is damaged, or from another run than the files beside it ({error!r}). "
+            "Restore it from a copy."
+        ) from error
+    return content
+
+
+def _step(*names: str, before: int) -> Callable[[_Apply], _Apply]:
+    """Registers a step. Steps are taken in the order in which they stand here."""
+
+    def register(apply: _Apply) -> _Apply:
+        _STEPS.append(Step(names, before, apply))
+        return apply
+
+    return register
+
+
+def _fill(*names: str, before: int, **values: Any) -> None:
+    """Registers a step that only adds what is lacking. In an `.npz` file, values become arrays."""
+    if names[0].endswith(".npz"):
+        values = {key: np.asarray(value) for key, value in values.items()}
+    _step(*names, before=before)(lambda content, _: {**values, **content})
+
+
+# The trainer.
+
+# The keys that were added, each with the value that a run from before it was trained with.
+_ADDED_KEYS: dict[str, Content] = {
+    "augment": {"least_area": 0.08, "neighbours": 0, "own_views": False, "weak_colour": False},
+    "data": {"balanced_size": 0, "crop": "centre", "feed": "auto", "label_column": ""},
+    "dividemix": {"loss_epochs": 1},
+    "optimizer": {"accumulate": 1, "average": 0.0, "clip_norm": 0.0, "nesterov": False},
+    "wsc": {"consistency_through_transition": True, "contrast": "wsc", "supcon_temperature": 0.07},
+}
+
+
+@_step("config.json", before=4)
+def _config(config: Content, _: Beside) -> Content:
+    sections = [name for name in _ADDED_KEYS if name in config]
+    return config | {name: _ADDED_KEYS[name] | config[name] for name in sections}
+
+
+@_step("search.json", before=4)
+def _search(search: Content, beside: Beside) -> Content:
+    return search | {"config": _config(search["config"], beside)}
+
+
+def checkpoint_parts(step: epath.Path, item: str) -> list[epath.Path]:
+    """The folders that make a checkpoint's tree when they are laid over each other."""
+    if (step / item).exists():
+        return [step / item]
+    # Format 1 has the tree in the step's folder itself. Under a name such as `run [1]`, it left a
+    # save's one shard unmerged, though whole.
+    shard = step / "ocdbt.process_0"
+    is_unmerged = not is_remote(step) and shard.exists() and not (step / "manifest.ocdbt").exists()
+    return [step, shard] if is_unmerged else [step]
+
+
+# `wsc fit`.
+
+FIRST_ENCODER = {"fast": False, "layers": "last", "ground": "white"}  # before there was a choice
+
+_fill("frozen.npz", before=4, **FIRST_ENCODER)
+_fill("labels.npz", "frozen.npz", "head.npz", "beliefs.npz", before=4, stamp=UNSTAMPED)
+_fill("task.json", before=4, stamp=UNSTAMPED, weights_digest=None)
+_fill("task.json", before=4, answers_digest=None, groups_digest=None, review_digest=None)
+_fill("images.json", before=4, arguments=[])
+
+
+@_step("config.json", before=4)
+def _fit_config(config: Content, _: Beside) -> Content:
+    return config | {"fit": FIRST_ENCODER | config["fit"]} if "fit" in config else config
+
+
+@_step("beliefs.npz", before=4)
+def _beliefs(beliefs: Content, beside: Beside) -> Content:
+    candidates, posterior = beside("labels.npz")["candidates"], beliefs["posterior"]
+    if posterior.shape != candidates.shape:
+        raise ValueError("the numbers of images or classes differ")
+    likeliest, rows = beliefs["log_probabilities"].argmax(axis=1), np.arange(len(posterior))
+    lacking = {
+        "subject": np.asarray(""),
+        "caution": np.asarray(""),
+        "score": np.minimum((posterior * ~candidates).sum(axis=1), 1.0),
+        "predicted": likeliest,
+        "checked": np.zeros(len(rows), bool),
+        "excluded": np.zeros(len(rows), bool),
+        "identity": np.asarray(f"{beliefs.get('subject', '')}{beliefs.pop('run', '')}"),
+    }
+    # Format 1 disputed only the labels that its posterior overruled.
+    if "subject" in beliefs and not str(beliefs["caution"]):
+        lacking["looks_like"] = likeliest
+    lacking["is_disputed"] = ~candidates[rows, lacking.get("looks_like", posterior.argmax(axis=1))]
+    return lacking | beliefs
+
+
+# Exports.
+
+_fill("model.json", before=4, ground="white")
