@@ -18,6 +18,7 @@ from wsc_jax.fit.audit.report import audit_files
 from wsc_jax.fit.beliefs import Beliefs, save_listing, subject_of
 from wsc_jax.fit.beliefs import read_beliefs as read_typed_beliefs
 from wsc_jax.fit.model import read_history
+from wsc_jax.images.decoding import Decoding
 from wsc_jax.labels import WeakLabels
 from wsc_jax.store.folder import RunFolder
 from wsc_jax.store.upgrade import UNSTAMPED
@@ -58,6 +59,7 @@ def findings_of(
         learnt,
         data.inspection,
         **{name: getattr(folder, name) for name in (*facts, "groups", "group_names")},
+        named_groups=folder.groups,
         labels=labels,
         unreadable=folder.findings.unreadable,
         history=history if len(history) > 1 else (),
@@ -67,7 +69,7 @@ def findings_of(
 
 
 def write_audit(run: RunFolder, findings: Findings) -> Audit:
-    files = audit_files(findings, run.path)
+    files = audit_files(dataclasses.replace(findings, workdir=str(run.path)), run.path)
     names = {name: publish(run, name, content) for name, content in files.items()}
     return Audit(findings, names["audit.csv"], names["audit.html"])
 
@@ -113,6 +115,7 @@ def save_findings(
         "log_probabilities": np.log(learnt.held_out),
         "predicted": learnt.predicted,
         "digests": np.array(findings.digests, "S16"),
+        "decoding": findings.decoding.to_json(),
         "error_rate": [learnt.verdict.error_rate, *learnt.verdict.interval],
         "checked_rate": findings.checked_rate and json.dumps(findings.checked_rate._asdict()),
         "annotators": [each.name for each in people],
@@ -130,13 +133,12 @@ def read_findings(run: RunFolder, images: Path | None = None) -> Findings:
         "digests": None if beliefs.digests is None else beliefs.digests.astype(str).tolist(),
         "group_names": () if beliefs.group_names is None else beliefs.group_names.tolist(),
         "annotators": _annotators(beliefs),
+        "decoding": Decoding.from_json(beliefs.decoding),
+        "checked_rate": beliefs.checked_rate and CheckedRate.from_json(beliefs.checked_rate),
     }
     if beliefs.error_rate is not None:
         rate, low, high = beliefs.error_rate.tolist()
         found |= {"estimated_error_rate": rate, "error_rate_interval": (low, high)}
-    if beliefs.checked_rate:
-        checked = json.loads(beliefs.checked_rate)
-        found["checked_rate"] = CheckedRate(**checked | {"interval": tuple(checked["interval"])})
     history = read_history(run)
     return Findings(
         root=images or Path(listing["root"]),

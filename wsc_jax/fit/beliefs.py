@@ -34,6 +34,8 @@ class Beliefs:
     checked: np.ndarray
     excluded: np.ndarray
     caution: str
+    decoding: str  # as JSON
+    group_note: str = ""
     looks_like: np.ndarray | None = None
     outlier_score: np.ndarray | None = None
     is_outlier: np.ndarray | None = None
@@ -41,7 +43,11 @@ class Beliefs:
     split: np.ndarray | None = None
     digests: np.ndarray | None = None  # as 16 bytes
     groups: np.ndarray | None = None
+    named_groups: np.ndarray | None = None
     group_names: np.ndarray | None = None
+    ask: np.ndarray | None = None
+    ask_neighbours: np.ndarray | None = None
+    chosen: np.ndarray | None = None
     error_rate: np.ndarray | None = None  # the estimate, and the two ends of its range
     checked_rate: str | None = None  # as JSON
     annotators: np.ndarray | None = None  # str[A]

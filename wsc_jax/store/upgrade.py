@@ -9,6 +9,7 @@ Format 1's `wsc fit` stored an ordinary run of the trainer. Format 2 brought the
 a fit's `config.json`, so a step cannot tell its other files from format 2's by their version.
 """
 
+import json
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -141,6 +142,7 @@ def _beliefs(beliefs: Content, beside: Beside) -> Content:
     lacking = {
         "subject": np.asarray(""),
         "caution": np.asarray(""),
+        "decoding": np.asarray(_plain_decoding("contrast")),
         "score": np.minimum((posterior * ~candidates).sum(axis=1), 1.0),
         "predicted": likeliest,
         "checked": np.zeros(len(rows), bool),
@@ -151,7 +153,21 @@ def _beliefs(beliefs: Content, beside: Beside) -> Content:
     if "subject" in beliefs and not str(beliefs["caution"]):
         lacking["looks_like"] = likeliest
     lacking["is_disputed"] = ~candidates[rows, lacking.get("looks_like", posterior.argmax(axis=1))]
+    if "groups" in beliefs:
+        lacking["named_groups"] = beliefs["groups"]
+    if "checked_rate" in beliefs:
+        is_open = beside("labels.npz")["labeled"] & ~beliefs["checked"] & ~beliefs["excluded"]
+        checked = json.loads(str(beliefs["checked_rate"]))
+        shares = (checked["rate"], *checked["interval"])
+        remaining = [max(share * checked["labels"] - checked["found"], 0.0) for share in shares]
+        checked |= {"unchecked": int(is_open.sum()), "remaining": remaining}
+        beliefs["checked_rate"] = np.asarray(json.dumps(checked))
     return lacking | beliefs
+
+
+def _plain_decoding(ground: str) -> str:
+    """Pillow's own reading, which was the only one."""
+    return json.dumps({"ground": ground, "scale": None, "pages": None, "plain": True})
 
 
 # Exports.
