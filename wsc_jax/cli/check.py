@@ -3,6 +3,7 @@
 import argparse
 import collections
 import csv
+import dataclasses
 import itertools
 import json
 from pathlib import Path
@@ -14,6 +15,7 @@ from wsc_jax.fit.intake import SPLITS, SheetOptions, read_folder
 from wsc_jax.fit.intake.folder import ClassSets, LabeledFolder
 from wsc_jax.fit.intake.options import FORMATS
 from wsc_jax.fit.intake.splits import TEST, VAL
+from wsc_jax.images.decoding import PAGES_HELP, Decoding
 
 _MOST_CLASSES_SHOWN = 100
 _MOST_FINDINGS_SHOWN = 20
@@ -78,6 +80,7 @@ def add_folder_arguments(parser: argparse.ArgumentParser, *, is_optional: bool =
         metavar="A,B,C",
         help="classes that may have no label yet; put a name with a comma in double quotes",
     )
+    parser.add_argument("--pages", metavar="CHOICE", help=PAGES_HELP)
     group = parser.add_argument_group("when a sheet is ambiguous")
     group.add_argument(
         "--file-column",
@@ -106,8 +109,11 @@ def add_folder_arguments(parser: argparse.ArgumentParser, *, is_optional: bool =
     group.add_argument("--encoding", default="", metavar="NAME", help="such as cp1251 or shift_jis")
 
 
-def folder_from_args(args: argparse.Namespace) -> LabeledFolder:
-    return read_folder(args.images, args.labels, _options(args))
+def folder_from_args(args: argparse.Namespace, decoding: Decoding | None = None) -> LabeledFolder:
+    """`decoding` is a model's, if the images are for one. `--pages` overrides its choice."""
+    decoding = decoding or Decoding()
+    decoding = dataclasses.replace(decoding, pages=args.pages or decoding.pages)
+    return read_folder(args.images, args.labels, _options(args), decoding)
 
 
 def has_label_flags(args: argparse.Namespace) -> bool:
@@ -136,7 +142,7 @@ def _options(args: argparse.Namespace) -> SheetOptions:
 
 def describe(folder: LabeledFolder) -> str:
     """The classes, the counts and the findings, for a terminal."""
-    findings = folder.findings
+    findings, scale = folder.findings, folder.decoding.scale
     kinds = [
         f"{count:>7,}  {_KINDS[kind]}" for kind, count in _count_kinds(folder).items() if count
     ]
@@ -150,6 +156,11 @@ def describe(folder: LabeledFolder) -> str:
         *(f"  {line}" for line in kinds),
         *(["Of these:"] if marks else []),
         *(f"  {line}" for line in marks),
+        *(
+            ["Deep images are scaled from {:g} (black) to {:g} (white).".format(*scale)]
+            if scale
+            else []
+        ),
         *_section("Classes", _class_lines(folder, names), _MOST_CLASSES_SHOWN),
         *_section("Annotators", [f"{count:>7,}  {name}" for name, count in annotators.items()]),
         *_group_lines(folder),

@@ -31,7 +31,10 @@ from wsc_jax.fit.intake.statements import (
     tabulate,
 )
 from wsc_jax.fit.intake.subfolders import read_subfolders
-from wsc_jax.images.files import list_images, scan_images
+from wsc_jax.images.decoding import DEFAULT, Decoding
+from wsc_jax.images.files import scan_images
+from wsc_jax.images.listing import find_images
+from wsc_jax.images.sources import Source, source_at
 from wsc_jax.labels import WeakLabels
 
 ClassSets = tuple[tuple[int, ...], ...]  # the classes of each answer about one image
@@ -71,10 +74,13 @@ class LabeledFolder:
     # For each hint, a digest of the value behind each number, to match subjects across folders.
     hint_keys: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
     sheets: tuple[Sheet, ...] = ()  # the label files, in the order in which they were read
+    decoding: Decoding = DEFAULT  # with the scale that was measured, if any image is deep
+    sizes: np.ndarray | None = None  # int[N, 2]: the upright width and height
+    chosen: np.ndarray | None = None  # bool[N]: labeled because it was picked, and not at random
 
     @property
-    def paths(self) -> list[Path]:
-        return [self.root / file for file in self.files]
+    def paths(self) -> list[Source]:
+        return [source_at(self.root, file) for file in self.files]
 
     @functools.cached_property
     def digest(self) -> str:
@@ -97,24 +103,25 @@ class LabeledFolder:
 
 
 def read_folder(
-    images: Path, sheet: Path | Sequence[Path] | None = None, options: SheetOptions | None = None
+    images: Path,
+    sheet: Path | Sequence[Path] | None = None,
+    options: SheetOptions | None = None,
+    decoding: Decoding = DEFAULT,
 ) -> LabeledFolder:
     """Reads the labels, then decodes every image once to find those that are damaged.
 
     Several sheets add up, and for one image the later one wins. Among them, the folder of images
     stands for its own labels, which are all that is read without a sheet.
     """
-    root = Path(images).absolute()
     options = options or SheetOptions()
-    listed = list_images(images)
-    if not listed:
-        raise UserError(f"{images} holds no images. Give a folder of JPEG, PNG or similar files.")
+    root, listed, skipped = find_images(images)
+    root = root.absolute()
     index = FileIndex(root, listed)
     given = [sheet] if isinstance(sheet, str | os.PathLike) else sheet or ()
     sheets = [None if _is_the_folder(Path(path), root) else Path(path) for path in given] or [None]
     readings = _read_labels(sheets, index, options)
 
-    scan = scan_images(root, listed)
+    scan = scan_images(root, listed, decoding)
     files = tuple(scan.digests)
     if not files:
         raise UserError(
@@ -131,6 +138,8 @@ def read_folder(
         reading.classes = options.classes
         answers, uses, notes, review = tabulate(reading, files)
     groups, group_names = number_groups(reading, files)
+    stand_ins = {patient: scan.digests[file] for file, patient in scan.patients.items()}
+    reading.hints["DICOM's patient"] = {f: stand_ins[at] for f, at in scan.patients.items()}
     hints, hint_keys = number_hints(reading.hints, files)
     checked = np.array([file in reading.checked for file in files])
     cleared = np.array([file in reading.cleared for file in files])
@@ -145,7 +154,7 @@ def read_folder(
         excluded=np.array([reading.excluded.get(file, False) for file in files]),
         findings=FolderFindings(
             missing=reading.missing,
-            unreadable=scan.unreadable,
+            unreadable=skipped | scan.unreadable,
             duplicates=duplicates,
             misspellings=find_misspellings(uses),
             notes=reading.notes + notes + doubt_classes(list(uses)),
@@ -154,6 +163,9 @@ def read_folder(
         group_names=group_names,
         review=review,
         hints=hints,
+        decoding=scan.decoding,
+        sizes=np.array([scan.sizes.get(file, (0, 0)) for file in files]),
+        chosen=np.zeros(len(files), bool),
         hint_keys=hint_keys,
         sheets=tuple(reading.sheets),
     )
