@@ -109,8 +109,10 @@ class Answers:
 
 @dataclasses.dataclass(frozen=True)
 class Review:
-    """The latest round of a person's checks, whose answers have taken the earlier ones' place."""
+    """A person's checks over all rounds, whose answers have taken the earlier ones' place."""
 
-    reviewed: np.ndarray  # bool[N]: the rows that were decided in this round
-    before: Answers  # about all rows, as they stood before it
-    chance: np.ndarray  # float[N]: of being drawn for the spot check; 0 for a row that was not
+    reviewed: np.ndarray  # bool[N]: the rows that were decided in any round
+    before: Answers  # about all rows, each as it stood before its first review
+    chance: np.ndarray  # float[N]: of being drawn for the last spot check; 0 for a row that was not
+    earlier: np.ndarray | np.bool_ = np.False_  # bool[N]: reviewed before that spot check's round
+    figures: str = ""  # what the page made of that spot check, as JSON

@@ -1,5 +1,6 @@
 """Rows that must not vouch for each other, such as copies, or photos of one subject."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,18 @@ def joined(*groupings: np.ndarray | None, count: int | None = None) -> np.ndarra
     links = (np.tile(rows, len(firsts)), np.concatenate(firsts))
     graph = scipy.sparse.coo_array((np.ones(len(links[0])), links), (len(rows), len(rows)))
     return connected_components(graph, directed=False)[1].astype(np.int64)
+
+
+def deal_folds(answers: Answers, groups: np.ndarray | None, count: int, seed: int) -> np.ndarray:
+    """`int[N]`: each row's fold. A group stays whole, and each class's groups are dealt out in
+    turn, so that a rare class has labels in every fold that it can. Blank rows come last."""
+    groups, rng = joined(groups, count=answers.num_rows), np.random.default_rng(seed)
+    votes = dataclasses.replace(answers, row=groups[answers.row]).tally()[: groups.max() + 1]
+    # Classes are ranked by their rows, so that their names do not move the folds.
+    rank = np.argsort(np.argsort(rng.random(votes.shape[0]) @ votes))
+    most_voted = np.ravel(votes[:, np.argsort(rank)].sorted_indices().argmax(axis=1))
+    order = np.lexsort((rng.random(len(most_voted)), most_voted, votes.sum(axis=1) == 0))
+    return np.argsort(order)[groups] % count
 
 
 def stand_ins(
