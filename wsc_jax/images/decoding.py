@@ -119,6 +119,13 @@ def describe(source: Source, decoding: Decoding = PLAIN) -> tuple[int, int, bool
     return height, width, False
 
 
+def orientation_of(source: Source) -> int:
+    """EXIF's number for how the stored pixels are turned; from 5 on, the sides are swapped."""
+    with contextlib.suppress(Exception), opened(source) as stream:
+        return _orientation(_open(stream))
+    return 1
+
+
 def may_be_deep(source: Source) -> bool:
     """From its header."""
     with contextlib.suppress(Exception), opened(source) as stream:

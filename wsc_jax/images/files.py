@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image
 
 from wsc_jax.errors import UserError
-from wsc_jax.images.decoding import DEFAULT, PLAIN, Decoding, Picture, may_be_deep, read
+from wsc_jax.images.decoding import DEFAULT, PLAIN, Decoding, may_be_deep, read
 from wsc_jax.images.decoding import describe as describe_image  # noqa: F401
 from wsc_jax.images.listing import IMAGE_SUFFIXES, list_images, visible_entries  # noqa: F401
 from wsc_jax.images.rows import Rows, Selection
@@ -77,40 +77,18 @@ def load_photo(
     return image
 
 
-def load_with_box(crop: Crop, longest_side: int, decoding: Decoding = DEFAULT) -> Image.Image:
-    """The whole photo, with a line around the box that shows on any colour."""
-    photo = _photo(crop, decoding)
-    image = photo.image.copy()
-    image.thumbnail((longest_side, longest_side))
-    left, top, right, bottom = _corners(crop, image.width / photo.size[0], margin=0)
-    for out, colour in ((4, "black"), (3, "yellow"), (2, "yellow"), (1, "black")):
-        corners = (left - out, top - out, right + out - 1, bottom + out - 1)
-        ImageDraw.Draw(image).rectangle(corners, outline=colour)
-    return image
-
-
 def _image(source: Source, size: int | None, decoding: Decoding) -> Image.Image:
     if not isinstance(source, Crop):
         return read(source, size, decoding).image
-    photo = _photo(source, decoding)
-    image = photo.image
-    left, top, right, bottom = _corners(source, image.width / photo.size[0], MARGIN)
-    if left >= image.width or top >= image.height:
+    # Decoded once for all its boxes, if they are asked for together.
+    key = (version_of(source.photo), decoding)
+    photo = _PHOTOS.get(key, lambda: read(source.photo, None, decoding))
+    start, extent = np.reshape(source.box, (2, 2)) * photo.image.width / photo.size[0]
+    first = np.maximum(np.floor(start - MARGIN * extent + 1e-9), 0)
+    last = np.minimum(np.ceil(start + (1 + MARGIN) * extent - 1e-9), photo.image.size)
+    if (first >= last).any():
         raise UnreadableImage(source, "the box lies outside the image")
-    return image.crop(
-        (max(left, 0), max(top, 0), min(right, image.width), min(bottom, image.height))
-    )
-
-
-def _photo(crop: Crop, decoding: Decoding) -> Picture:
-    """Decoded once for all its boxes, if they are asked for together."""
-    return _PHOTOS.get((version_of(crop.photo), decoding), lambda: read(crop.photo, None, decoding))
-
-
-def _corners(crop: Crop, zoom: float, margin: float) -> list[int]:
-    start, extent = zoom * np.array(crop.box[:2]), zoom * np.array(crop.box[2:])
-    edges = [np.floor(start - margin * extent), np.ceil(start + (1 + margin) * extent - 1e-9)]
-    return np.concatenate(edges).astype(int).tolist()
+    return photo.image.crop((*first, *last))
 
 
 @dataclasses.dataclass(frozen=True)

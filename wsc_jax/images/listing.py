@@ -51,7 +51,7 @@ def find_images(path: Path | str) -> Listing:
     """
     path = Path(path)
     if not os.path.isfile(path):
-        listing = _sorted_out(path, sorted(_files_in(path)))
+        listing = _sorted_out(path, sorted(files_in(path)))
     elif path.suffix.lower() == ".parquet":
         listing = _sorted_out(path.parent, [path.name])
     else:
@@ -67,7 +67,7 @@ def find_images(path: Path | str) -> Listing:
 
 def list_images(folder: Path | str) -> list[str]:
     """The names of a folder's images, if it has any. Those that are skipped are logged."""
-    _, names, skipped = _sorted_out(Path(folder), sorted(_files_in(Path(folder))))
+    _, names, skipped = _sorted_out(Path(folder), sorted(files_in(Path(folder))))
     for name, reason in [*skipped.items()][:1]:
         logger.warning(f"{len(skipped):,} file(s) are not read, such as {name!r}: {reason}.")
     return names
@@ -108,7 +108,8 @@ def _start_of(path: Path) -> bytes:
     return b""
 
 
-def _files_in(root: Path) -> Iterator[str]:
+def files_in(root: Path) -> Iterator[str]:
+    """POSIX paths from `root`, without hidden files and those that wsc_jax has written."""
     if not os.path.isdir(root):
         try:
             root.stat()

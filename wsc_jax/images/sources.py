@@ -87,14 +87,19 @@ def split_box(name: str) -> tuple[str, Box | None]:
     return (match[1], Box(*map(int, match.groups()[1:]))) if match else (name, None)
 
 
+def split_row(name: str) -> tuple[str, int]:
+    """The Parquet file, which is empty if `name` is no row of one, and the row's number."""
+    match = _ROW.fullmatch(name)
+    return (match[1], int(match[2])) if match else ("", 0)
+
+
 def source_at(root: Path | str, name: str) -> Source:
     """The image of that name. A Parquet file that is given as `root` stands for its folder."""
     file, box = split_box(name)
     photo: Path | ParquetRow = Path(root, file)
-    if match := _ROW.fullmatch(file):
-        photo = ParquetRow(
-            Path(root) if os.path.isfile(root) else Path(root, match[1]), int(match[2])
-        )
+    table, row = split_row(file)
+    if table:
+        photo = ParquetRow(Path(root) if os.path.isfile(root) else Path(root, table), row)
     return Crop(photo, box) if box else photo
 
 
