@@ -5,10 +5,10 @@ import pytest
 from tests.compare.folders import first_table, pretend_to_train, wsc
 from tests.tiny import NOISY, TINY, as_flags
 from wsc_jax.compare import plots, runner
-from wsc_jax.compare.manifest import safe_name
 from wsc_jax.compare.results import read_comparisons
 from wsc_jax.errors import Interrupted
 from wsc_jax.experiment import load_run
+from wsc_jax.files import safe_name
 from wsc_jax.store import lock
 from wsc_jax.store.folder import RunFolder
 
@@ -181,6 +181,8 @@ def test_cells_that_are_run_one_by_one_add_up_to_the_table(table, trained, capsy
 def test_a_cell_never_mixes_two_configs(tmp_path, trained, capsys, seed):
     assert wsc(*GRID, "--workdir", tmp_path) == 0
     manifest = (tmp_path / "sweep.json").read_text()
+    (cell,) = json.loads(manifest)["cells"]
+    assert cell["settings"] == json.loads(json.dumps(trained[0].to_dict()))
     assert wsc(*GRID, "--workdir", tmp_path, "--seeds", seed, "--config.epochs=7") == 2
     assert "epochs is 100 there and 7 here" in capsys.readouterr().err
     assert len(trained) == 1

@@ -1,9 +1,7 @@
 """What a GPU or TPU would be asked to do, as far as a CPU can show it."""
 
 import argparse
-import dataclasses
 import importlib.util
-import json
 import os
 import re
 import time
@@ -19,7 +17,7 @@ from tests.compare.folders import pretend_to_train, wsc
 from tests.tiny import NOISY, tiny_config
 from wsc_jax.config.settings import Settings
 from wsc_jax.data.feeds.placement import Placement
-from wsc_jax.experiment import assemble, load_run, train, train_and_evaluate
+from wsc_jax.experiment import assemble
 from wsc_jax.experiment.compile import assumed_facts
 from wsc_jax.experiment.learner import build_learner
 
@@ -27,10 +25,9 @@ ROOT = Path(__file__).parents[2]
 CONVOLVING = {"method": "ce", "model.backbone": "convnet", "model.hidden": (4, 4)}
 
 
-def learner_of(platform, *layers, **changes):
+def learner_of(platform, *layers):
     settings = Settings.from_config(tiny_config(*layers))
-    facts = dataclasses.replace(assumed_facts(settings), **changes)
-    return build_learner(settings, facts, platform)
+    return build_learner(settings, assumed_facts(settings), platform)
 
 
 def products(function, *arguments, platform="tpu"):
@@ -60,38 +57,21 @@ def test_the_users_own_matmul_precision_wins():
 
 
 @pytest.mark.parametrize(
-    ("platform", "capability", "is_new", "dtype", "precision"),
+    ("platform", "capability", "dtype", "precision"),
     [
-        ("cpu", None, True, "float32", None),
-        ("tpu", None, True, "bfloat16", None),
-        ("gpu", "7.0", True, "float32", "highest"),
-        ("gpu", "7.5", True, "float32", "highest"),
-        ("gpu", "8.0", True, "bfloat16", None),
-        ("gpu", "12.0", True, "bfloat16", None),
-        ("gpu", "gfx942", True, "bfloat16", None),
-        ("gpu", "7.5", False, "bfloat16", None),
+        ("cpu", None, "float32", None),
+        ("tpu", None, "bfloat16", None),
+        ("gpu", "7.0", "float32", "highest"),
+        ("gpu", "7.5", "float32", "highest"),
+        ("gpu", "8.0", "bfloat16", None),
+        ("gpu", "12.0", "bfloat16", None),
+        ("gpu", "gfx942", "bfloat16", None),
     ],
 )
-def test_auto_takes_bfloat16_where_it_is_fast(
-    monkeypatch, platform, capability, is_new, dtype, precision
-):
+def test_auto_takes_bfloat16_where_it_is_fast(monkeypatch, platform, capability, dtype, precision):
     monkeypatch.setattr(jax, "devices", lambda: [SimpleNamespace(compute_capability=capability)])
-    learner = learner_of(platform, true_float32=is_new)
+    learner = learner_of(platform)
     assert (learner.method.make_network().dtype, learner.matmul_precision) == (dtype, precision)
-
-
-@pytest.mark.slow
-def test_a_stored_run_keeps_the_products_that_it_began_with(tmp_path, monkeypatch):
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    values, seen = {"method": "ce", "model.backbone": "linear", "precision": "float32"}, []
-    train_and_evaluate(tiny_config(values, {"max_steps": 1}), tmp_path)
-    monkeypatch.setattr(train.training, "train", lambda learner, *_: seen.append(learner))
-    task = json.loads((tmp_path / "task.json").read_text())
-    for content in (task, {key: task[key] for key in task if key != "true_float32"}):
-        (tmp_path / "task.json").write_text(json.dumps(content))
-        train_and_evaluate(tiny_config(values), tmp_path)
-        seen.append(load_run(tmp_path)._learner)
-    assert [learner.matmul_precision for learner in seen] == ["highest", "highest", None, None]
 
 
 @pytest.mark.slow

@@ -3,6 +3,7 @@
 import json
 import platform
 import runpy
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -16,6 +17,8 @@ from PIL import Image
 import wsc_jax
 from tests.compare.folders import write_run, wsc
 from tests.tiny import tiny_config
+from wsc_jax.compare import plots
+from wsc_jax.compare.results import read_comparisons
 from wsc_jax.errors import UserError
 from wsc_jax.experiment import assemble, load_run, train_and_evaluate
 from wsc_jax.experiment.runs.code_digest import code_digest
@@ -107,6 +110,19 @@ def test_a_run_of_ones_own_method_opens_only_with_the_file_that_is_named(tmp_pat
         with mock.patch.dict(METHODS):
             assert wsc(*command, "--config", own) == 0
         assert ("class_1" if image in command else "Wrote") in capsys.readouterr().out
+
+    assert wsc("report", run, "--out", tmp_path / "report") == 0
+    assert "warning" not in capsys.readouterr().err
+
+
+def test_a_report_draws_the_transition_of_a_method_that_is_not_registered(tmp_path, caplog):
+    run = shutil.copytree(Path(__file__).parents[1] / "fixtures/format_2/run", tmp_path / "run")
+    learned, config = load_run(run).transition, run / "config.json"
+    config.write_text(config.read_text().replace('"method": "wsc"', '"method": "mine"'))
+    RunFolder(run).write_json("summary.json", {"finished": True})
+    (comparison,) = read_comparisons([str(run)])
+    assert (plots.transitions(comparison).axes[0].images[0].get_array() == learned).all()
+    assert not caplog.text
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,8 @@
 import argparse
 import logging
 
+from wsc_jax.cli.common import add_own_code_argument, register_own_code
+
 logger = logging.getLogger(__name__)
 
 
@@ -20,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "repeat it for more tables (default: accuracy in the last five epochs, and in the best)",
     )
     parser.add_argument("--no-plots", action="store_true", help="write only the tables")
+    add_own_code_argument(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -27,6 +30,7 @@ def run(args: argparse.Namespace) -> None:
     from wsc_jax.compare.results import read_comparisons
     from wsc_jax.store.folder import RunFolder
 
+    register_own_code(args)
     comparisons = read_comparisons(args.folders)
     requests = report.choose_tables(comparisons, args.metric)
     print(report.as_markdown(requests), end="", flush=True)

@@ -1,11 +1,11 @@
 """`sweep.json`, which tells a report the place of each run folder in a table."""
 
 import dataclasses
-import hashlib
-import re
 from collections.abc import Sequence
+from typing import Any
 
 from wsc_jax.errors import UserError
+from wsc_jax.files import safe_name
 from wsc_jax.store import lock
 from wsc_jax.store.folder import RunFolder
 
@@ -21,6 +21,10 @@ class SweepCell:
     seeds: list[int]  # none, in a cell that is only quoted
     quoted: list[float]  # the paper's percentage, then its standard deviation, as far as known
     changed: list[str]  # the keys in which the command line or a stored config leaves the sweep's
+    # Its config as it was resolved. In a tuned sweep, that from which its trials start.
+    settings: dict[str, Any] = dataclasses.field(default_factory=dict)
+    # The keys in which those stand, since a release has changed the recipe after the cell began.
+    kept: Sequence[str] = ()
 
     @property
     def place(self) -> tuple[str, str]:
@@ -50,15 +54,6 @@ class Manifest:
 
 def cell_name(row: str, column: str) -> str:
     return f"{row} / {column}" if column else row
-
-
-def safe_name(name: str) -> str:
-    """A readable file name that no other name shares, even where case is ignored."""
-    plain = re.sub(r"[^a-z0-9_.,=+]+", "-", name.lower())[:80].strip("-.")
-    if plain == name and not name.endswith(".json"):
-        return plain
-    digest = hashlib.sha256(name.encode(errors="backslashreplace")).hexdigest()[:6]
-    return f"{plain}-{digest}".lstrip("-")
 
 
 def read_manifest(folder: RunFolder) -> Manifest:

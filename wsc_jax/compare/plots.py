@@ -172,13 +172,13 @@ def _read_log(folder: RunFolder) -> list[dict[str, float]]:
         return []
 
 
-def _read_transition(folder: RunFolder) -> tuple[np.ndarray, tuple[str, ...]] | None:
+def _read_transition(folder: RunFolder) -> tuple[np.ndarray, list[str]] | None:
     if not folder.has("checkpoints"):
         return None
-    from wsc_jax.experiment import load_run
+    from wsc_jax.experiment.loading import stored_transition
 
-    run = load_run(folder.path)
-    return None if run.transition is None else (run.transition, run.class_names)
+    learned = stored_transition(folder)
+    return None if learned is None else (learned, folder.read_json("task.json")["class_names"])
 
 
 def _read_features(folder: RunFolder) -> tuple[np.ndarray, np.ndarray, list[str]] | None:

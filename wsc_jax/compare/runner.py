@@ -73,7 +73,6 @@ def train_runs(runs: Sequence[PlannedRun], sweep: RunFolder) -> None:
         if state == "finished":
             identity.check_config(folder, run.settings)  # Another process may have trained it.
             logger.info(f"{heading}: already finished.")
-            identity.warn_of_corrections(folder, run.settings)
         elif state == "failed":
             logger.warning(f"{heading}: failed earlier. To retry, delete {folder.path / FAILURE}")
         else:

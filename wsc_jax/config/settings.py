@@ -60,7 +60,7 @@ class Settings:
 
     @classmethod
     def from_config(cls, config: ConfigDict | Mapping[str, Any]) -> "Settings":
-        """Checks every key. One that is absent takes its default, as in an older run's config."""
+        """Checks every key. One that is absent takes its default."""
         values = dict(config.to_dict() if isinstance(config, ConfigDict) else config)
         options = {
             name: _section(METHODS[name].Options(), values.pop(name), f"{name}.")

@@ -124,9 +124,8 @@ def build_learner(settings: Settings, facts: Facts, platform: str) -> Learner:
     """`platform` is the kind of device that it will run on, which decides "auto" precision."""
     precision = settings.precision
     if precision == "auto":
-        is_fast = runtime.has_fast_bfloat16(platform) if facts.true_float32 else platform != "cpu"
-        precision = "bfloat16" if is_fast else "float32"
-    is_exact = precision == "float32" and facts.true_float32 and platform != "cpu"
+        precision = "bfloat16" if runtime.has_fast_bfloat16(platform) else "float32"
+    is_exact = precision == "float32" and platform != "cpu"
     method = _build_method(settings, facts, precision)
     stages = stages_that_run(method.plan_stages(), settings.epochs)
     schedule = staged_schedule(settings.optimizer, method.task, stages)

@@ -13,12 +13,13 @@ from wsc_jax.config import recipe
 from wsc_jax.errors import UserError
 from wsc_jax.experiment.learner import build_learner
 from wsc_jax.experiment.runs.checkpoint import Checkpoints
-from wsc_jax.experiment.runs.identity import stored_settings
+from wsc_jax.experiment.runs.identity import NotRegistered, stored_settings
 from wsc_jax.experiment.training_data import Facts
 from wsc_jax.fit.embedding.batches import over_devices
 from wsc_jax.fit.embedding.extractor import Extractor
 from wsc_jax.images.files import ImageFiles
 from wsc_jax.labels import WeakLabels
+from wsc_jax.methods.base import Method
 from wsc_jax.store.folder import RunFolder, holds_a_fit
 from wsc_jax.training.model import Model
 
@@ -42,10 +43,10 @@ class Run(Model):
         checkpoint = Checkpoints(folder).latest()
         if checkpoint is None:
             raise _no_checkpoint(folder, is_fit=settings.data.name == "folder")
-        facts, arrays = Facts.from_json(folder.read_json("task.json")), checkpoint.arrays
+        facts = Facts.from_json(folder.read_json("task.json"))
         super().__init__(
             build_learner(settings, facts, jax.default_backend()),
-            {"params": arrays.get("average", arrays["params"]), **arrays.get("collections", {})},
+            checkpoint.variables,
             checkpoint.step,
             checkpoint.log["history"],
         )
@@ -91,6 +92,16 @@ def _no_checkpoint(folder: RunFolder, *, is_fit: bool) -> UserError:
         f"{folder.path} was trained, but its checkpoints are gone. Restore "
         f"{folder.path / 'checkpoints'} from a copy, or {again}."
     )
+
+
+def stored_transition(folder: RunFolder) -> np.ndarray | None:
+    """A run's learned T. Without the code of a user's own method, it is where methods keep it."""
+    try:
+        return Run(folder).transition
+    except NotRegistered:
+        checkpoint, any_method = Checkpoints(folder).latest(), Method.__new__(Method)
+        learned = checkpoint and any_method.learned_transition(checkpoint.variables)
+        return None if learned is None else np.asarray(learned)
 
 
 def load_run(workdir: str | os.PathLike[str]) -> AnyRun:

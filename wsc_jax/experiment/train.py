@@ -76,7 +76,6 @@ def train_in_folder(
     identity.check_hosts_agree("the config", shared)
     Placement(jax.devices(), settings.batch_size)  # Refuses a bad size before any data is read.
     hosts.on_first(lambda: identity.check_config(folder, settings))
-    hosts.on_first(lambda: identity.warn_of_corrections(folder, settings))
     source = dataset or hosts.on_each(lambda: load_examples(settings))
     teacher = functools.partial(_clean_probabilities, settings, folder, source)
     labels, kind = corrupt(settings.labels, source, settings.seed, teacher)
@@ -92,9 +91,6 @@ def train_in_folder(
     statistics = describe_labels(labels, source.train.targets)
     logger.info(_describe(statistics, len(source.train)))
     prepared = hosts.on_each(lambda: prepare(settings, source, labels, kind, held_out))
-    if begun := hosts.on_first(lambda: folder.has("task.json") and folder.read_json("task.json")):
-        facts = dataclasses.replace(prepared.facts, true_float32=begun.get("true_float32", False))
-        prepared = dataclasses.replace(prepared, facts=facts)
     return _train(settings, folder, prepared, arrays, statistics, observers)
 
 
@@ -117,7 +113,6 @@ def _train(
 
     summarise = Summarise(folder, evaluate, logs, more)
     facts, frozen = dataclasses.asdict(prepared.facts), prepared.extractor
-    facts.update(identity.correction_record(settings))
     observers = [
         identity.Lock(folder),
         StopAt(settings.max_steps),

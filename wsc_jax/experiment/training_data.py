@@ -43,13 +43,9 @@ class Facts:
     mean_candidates: float
     candidate_rates: list[list[float]] | None
     inputs_digest: str
-    # A run whose task.json lacks this goes on as it began: with the device's own float32 products,
-    # and with bfloat16 on any accelerator where the precision is "auto".
-    true_float32: bool = True
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> "Facts":
-        content = {"true_float32": False, **content}
         return cls(**{field.name: content[field.name] for field in dataclasses.fields(cls)})
 
     def task(self, settings: Settings) -> Task:

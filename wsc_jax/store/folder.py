@@ -58,7 +58,7 @@ class RunFolder:
                 f"{self.path / name} is missing, damaged or not part of a wsc_jax run. "
                 "Check the path, or choose another folder."
             ) from error
-        return upgraded(name, content, self.path / name, self._read_if_there)
+        return upgraded(os.path.basename(name), content, self.path / name, self._read_if_there)
 
     def write_json(self, name: str, content: Mapping[str, Any]) -> None:
         self.write(name, json_bytes(content))

@@ -13,6 +13,7 @@ import filelock
 from etils import epath
 
 from wsc_jax.errors import FolderInUse, UserError
+from wsc_jax.files import clear_partial_files
 from wsc_jax.store.folder import RunFolder
 
 logger = logging.getLogger(__name__)
@@ -33,6 +34,7 @@ def exclusive(folder: RunFolder) -> Iterator[None]:
         with _in_folder(folder):
             if folder.is_remote or not _system_lock(stack, folder.path / ".lock"):
                 stack.enter_context(lease(folder.path / ".lease", LEASE_SECONDS))
+        clear_partial_files(folder.path)
         yield
 
 

@@ -9,6 +9,7 @@ Format 1's `wsc fit` stored an ordinary run of the trainer. Format 2 brought the
 a fit's `config.json`, so a step cannot tell its other files from format 2's by their version.
 """
 
+import contextlib
 import json
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
@@ -17,7 +18,7 @@ import numpy as np
 from etils import epath
 
 from wsc_jax.errors import UserError
-from wsc_jax.files import FORMAT_VERSION, PathLike, is_remote
+from wsc_jax.files import FORMAT_VERSION, PathLike, is_remote, safe_name
 
 Content = dict[str, Any]
 Beside = Callable[[str], Content]  # another file of the folder in today's form; empty if absent
@@ -90,6 +91,7 @@ _ADDED_KEYS: dict[str, Content] = {
     "augment": {"least_area": 0.08, "neighbours": 0, "own_views": False, "weak_colour": False},
     "data": {"balanced_size": 0, "crop": "centre", "feed": "auto", "label_column": ""},
     "dividemix": {"loss_epochs": 1},
+    "model": {"mirror": False},
     "optimizer": {"accumulate": 1, "average": 0.0, "clip_norm": 0.0, "nesterov": False},
     "wsc": {"consistency_through_transition": True, "contrast": "wsc", "supcon_temperature": 0.07},
 }
@@ -104,6 +106,41 @@ def _config(config: Content, _: Beside) -> Content:
 @_step("search.json", before=4)
 def _search(search: Content, beside: Beside) -> Content:
     return search | {"config": _config(search["config"], beside)}
+
+
+# The keys whose value in some packaged recipe or sweep has changed.
+_CHANGED_KEYS = {
+    "augment": "crop cutout erase own_views pad policy weak_colour",
+    "data": "balanced_size crop image_size",
+    "dividemix": "confidence_penalty loss_epochs threshold unlabeled_weight warmup",
+    "elr": "momentum weight",
+    "gfws": "noise_scale",
+    "model": "embedding_norm pretrained projector train_projector",
+    "optimizer": "decay_biases final_ratio schedule",
+    "pico": "queue_size warmup",
+    "pico_plus": "neighbours warmup",
+    "pico_plus_sat": "neighbours warmup",
+    "sop": "u_rate v_rate",
+    "wsc": "consistency_through_transition table_update weights.consistency",
+    "wsc.ramps": "beta consistency wsc",
+}
+
+
+@_step("sweep.json", before=4)
+def _sweep(sweep: Content, beside: Beside) -> Content:
+    """A cell's settings are those of its search, or else of a run that has begun."""
+    kept = [f"{name}.{key}" for name, keys in _CHANGED_KEYS.items() for key in keys.split()]
+
+    def with_settings(cell: Content) -> Content:
+        folder = "/".join(safe_name(name) for name in (cell["row"], cell["column"]) if name)
+        runs = (beside(f"{folder}/seed{seed}/config.json") for seed in cell["seeds"])
+        with contextlib.suppress(UserError):  # A damaged run is named when its turn comes.
+            search = beside(f"{folder}/search/search.json")
+            if settings := search.get("config") or next(filter(None, runs), None):
+                return cell | {"settings": settings, "kept": kept}
+        return cell
+
+    return sweep | {"cells": list(map(with_settings, sweep["cells"]))}
 
 
 def checkpoint_parts(step: epath.Path, item: str) -> list[epath.Path]:

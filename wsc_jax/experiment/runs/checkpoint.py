@@ -41,6 +41,12 @@ class Checkpoint(NamedTuple):
     def step(self) -> int:
         return int(self.arrays["step"])
 
+    @property
+    def variables(self) -> dict[str, Any]:
+        """Those that predict: with the running average of the parameters, if there is one."""
+        params = self.arrays.get("average", self.arrays["params"])
+        return {"params": params, **self.arrays.get("collections", {})}
+
 
 def to_arrays(state: Any) -> dict[str, Any]:
     """The state on the host, without the empty parts that Orbax refuses."""

@@ -19,15 +19,16 @@ from wsc_jax.methods.plug_in import WithWSC
 from wsc_jax.models.encoders import ENCODERS
 from wsc_jax.store import lock
 from wsc_jax.store.folder import ELSEWHERE, RunFolder, check_data, holds_a_fit, holds_a_run
-from wsc_jax.store.provenance import record_provenance
+from wsc_jax.store.provenance import read_provenance, record_provenance
 from wsc_jax.store.written import start_record
 from wsc_jax.training import hosts
 from wsc_jax.training.loop import Observer, Training
 
 logger = logging.getLogger(__name__)
 
-# In task.json, which is written once: how many corrections the method had when the run began.
-CORRECTIONS = "corrections"
+
+class NotRegistered(UserError):
+    """A run's method or backbone is the user's own, and its file has not been run."""
 
 
 class Lock(Observer):
@@ -68,13 +69,20 @@ class Claim(Observer):
         _ = training.state  # A method that refuses its task does so here, and leaves no files.
         hosts.on_first(self._claim)
         if training.step < training.stop:
-            hosts.on_first(lambda: record_provenance(self.folder, training.step, self._code()))
+            hosts.on_first(lambda: self._record_start(training.step))
         yield
 
-    def _code(self) -> dict[str, str]:
+    def _record_start(self, step: int) -> None:
         name = self.settings.method
         added = {"add_wsc": code_digest(WithWSC)} if self.settings.add_wsc else {}
-        return {name: code_digest(METHODS[name]), **added}
+        record_provenance(self.folder, step, {name: code_digest(METHODS[name]), **added})
+        *earlier, now = read_provenance(self.folder) or [{}]
+        if step and now.get("step") == step and (not earlier or earlier[-1]["code"] != now["code"]):
+            logger.warning(
+                f"{self.folder.path} began with another version of {name}'s code, or of Python, "
+                "and goes on with this one. For a result that is comparable with new runs, train "
+                "again in another --workdir."
+            )
 
     def _claim(self) -> None:
         folder = self.folder
@@ -103,7 +111,7 @@ def _check_is_registered(folder: RunFolder, config: Mapping[str, Any]) -> None:
     values = flatten(config)
     for key, known in (("method", METHODS), ("model.backbone", ENCODERS)):
         if isinstance(name := values.get(key), str) and name not in known:
-            raise UserError(
+            raise NotRegistered(
                 f"{folder.path} was trained with {key}={name}, which is not built in. Give "
                 "--config the Python file that registers it, or in Python first call "
                 "wsc_jax.config.load_config on that file."
@@ -143,29 +151,3 @@ def _differences(
     changed = [key for key in old if key in new and old[key] != new[key]]
     listed = "; ".join(f"{k} is {old[k]!r} {there} and {new[k]!r} {here}" for k in changed[:5])
     return listed + (f"; and {len(changed) - 5} more keys" if len(changed) > 5 else "")
-
-
-def correction_record(settings: Settings) -> dict[str, int]:
-    return {CORRECTIONS: len(METHODS[settings.method].corrections)}
-
-
-def warn_of_corrections(folder: RunFolder, settings: Settings) -> None:
-    if not folder.has("task.json"):
-        return
-    task = folder.read_json("task.json")
-    for correction in METHODS[settings.method].corrections[task.get(CORRECTIONS, 0) :]:
-        if task["kind"] in correction.kinds:
-            logger.warning(
-                f"{folder.path} began before {settings.method} was corrected: {correction.change}. "
-                "Any further step takes the corrected form. For a result that is comparable with "
-                "new runs, train again in another --workdir."
-            )
-
-
-def predates_the_corrected_recipes(folder: RunFolder) -> bool:
-    if folder.has("task.json"):
-        return CORRECTIONS not in folder.read_json("task.json")
-    # Continuing a run adds the later keys to its config, so that tells only until then.
-    return folder.has("config.json") and "crop" not in folder.read_json("config.json").get(
-        "data", {}
-    )

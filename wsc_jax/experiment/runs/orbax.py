@@ -59,31 +59,37 @@ def _save_elsewhere_first(folder: Path, step: int, tree: Mapping[str, Any], keep
 
 
 def restore(step_folder: epath.Path) -> dict[str, Any]:
-    with _quietly(), _readable(checkpoint_parts(step_folder, ITEM)) as whole:
-        readers = ocp.type_handlers.create_type_handler_registry(
-            (np.ndarray, _ArrayReader()), (int, _NumberReader())
-        )
-        handler = _handler(type_handler_registry=readers)
-        with ocp.Checkpointer(handler, multiprocessing_options=_alone()) as checkpointer:
-            tree = checkpointer.restore(whole)
+    with (
+        _quietly(),
+        _readable(checkpoint_parts(step_folder, ITEM)) as whole,
+        ocp.Checkpointer(_handler(), multiprocessing_options=_alone()) as checkpointer,
+    ):
+        tree = checkpointer.restore(whole)
     for leaf in jax.tree.leaves(tree):
         if isinstance(leaf, BaseException):
             raise leaf
     return tree
 
 
-class _ArrayReader(ocp.type_handlers.NumpyHandler):
-    """Gives an error in the place of its value. Raised at once, it would close Orbax's event loop
-    under the other reads, each of which would then print a traceback."""
+class _Arrays(ocp.type_handlers.NumpyHandler):
+    """Lets every read or write end before an error is raised. Raised at once, it would close
+    Orbax's event loop under the others, each of which would then print a traceback."""
+
+    async def _background_serialize(self, values: Any, infos: Any, args: Any = None) -> None:
+        write = super()._background_serialize
+        writes = (write([v], [i], [a]) for v, i, a in zip(values, infos, args, strict=True))
+        for error in filter(None, await asyncio.gather(*writes, return_exceptions=True)):
+            raise error
 
     async def deserialize(self, infos: Sequence[Any], args: Any = None) -> Sequence[Any]:
+        """Gives an error in the place of its value, since all handlers read in one loop."""
         read = super().deserialize
         reads = (read([info], args and [args[n]]) for n, info in enumerate(infos))
         results = await asyncio.gather(*reads, return_exceptions=True)
         return [each if isinstance(each, BaseException) else each[0] for each in results]
 
 
-class _NumberReader(_ArrayReader, ocp.type_handlers.ScalarHandler):
+class _Numbers(_Arrays, ocp.type_handlers.ScalarHandler):
     pass
 
 
@@ -93,7 +99,12 @@ def _alone() -> ocp.options.MultiprocessingOptions:
 
 
 def _handler(**options: Any) -> ocp.PyTreeCheckpointHandler:
-    return ocp.PyTreeCheckpointHandler(multiprocessing_options=_alone(), **options)
+    kinds = (np.ndarray, _Arrays()), (int, _Numbers())
+    return ocp.PyTreeCheckpointHandler(
+        type_handler_registry=ocp.type_handlers.create_type_handler_registry(*kinds),
+        multiprocessing_options=_alone(),
+        **options,
+    )
 
 
 def _has_unusable_name(path: epath.Path) -> bool:

@@ -9,9 +9,7 @@ import numpy as np
 import pytest
 
 from tests.compare.folders import pretend_to_train, write_run, wsc
-from tests.tiny import NOISY, PARTIAL, tiny_config
 from wsc_jax.compare.definition import from_file
-from wsc_jax.compare.manifest import safe_name
 from wsc_jax.compare.plan import make_plan, with_stored_configs
 from wsc_jax.compare.search.plan import Budget
 from wsc_jax.config import load_config, recipe
@@ -19,7 +17,7 @@ from wsc_jax.config.settings import Settings
 from wsc_jax.data.sources import DataSpec, load_dataset
 from wsc_jax.errors import UserError
 from wsc_jax.experiment import load_run, train_and_evaluate
-from wsc_jax.experiment.runs.identity import correction_record, warn_of_corrections
+from wsc_jax.files import safe_name
 from wsc_jax.store.folder import RunFolder
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
@@ -30,7 +28,6 @@ EXPECTED = json.loads((FIXTURES / "expected.json").read_text())
 
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["dividemix", "forward", "pico"])
-@pytest.mark.slow
 def test_a_run_predicts_as_it_did_and_continues(method, tmp_path, caplog):
     run = shutil.copytree(FIXTURES / method, tmp_path / "run")
     images = load_dataset(DataSpec(), 0).test.inputs[np.arange(2)]
@@ -41,28 +38,7 @@ def test_a_run_predicts_as_it_did_and_continues(method, tmp_path, caplog):
     summary = train_and_evaluate(config, run)
     # What is left of these runs has no survey, so they end where they would have.
     assert summary["train_loss"] == pytest.approx(wanted["final_loss"], rel=1e-3)
-    assert (f"began before {method} was corrected" in caplog.text) == (method != "pico")
-
-
-@pytest.mark.parametrize(
-    ("method", "labels", "kind", "warns"),
-    [
-        ("sop", NOISY, "noisy", True),
-        ("elr", NOISY, "noisy", True),
-        ("gfws", PARTIAL, "partial", True),
-        ("gfws", NOISY, "noisy", False),
-    ],
-)
-def test_only_a_run_whose_formula_changed_is_warned(method, labels, kind, warns, tmp_path, caplog):
-    settings, folder = (
-        Settings.from_config(tiny_config(labels, {"method": method})),
-        RunFolder(tmp_path),
-    )
-    for record in (correction_record(settings), {}):
-        assert not caplog.text
-        folder.write_json("task.json", {"kind": kind, **record})
-        warn_of_corrections(folder, settings)
-    assert bool(caplog.text) == warns
+    assert f"began with another version of {method}'s code" in caplog.text
 
 
 def early_config(*layers):
@@ -71,7 +47,15 @@ def early_config(*layers):
         del config["data"][key]
     for key in ("least_area", "weak_colour", "own_views"):
         del config["augment"][key]
-    return config
+    return {**config, "format_version": 2}
+
+
+def write_manifest(sweep, row, column):
+    """As formats 1 to 3 have it, without the cell's settings."""
+    cell = {"row": row, "column": column, "seeds": [0], "quoted": [], "changed": []}
+    table = {"title": "", "rows": [row], "columns": [column], "cells": [cell]}
+    RunFolder(sweep).write_json("sweep.json", {"format_version": 2, **table})
+    return sweep / safe_name(row) / safe_name(column)
 
 
 EARLY_CUB = {
@@ -89,11 +73,10 @@ def test_the_refusal_of_a_changed_recipe_names_the_stored_config(tmp_path):
 
 
 @pytest.mark.parametrize(("method", "is_same"), [("wsc", True), ("pico", False)])
-def test_own_views_tell_runs_apart_only_where_the_method_has_some(method, is_same):
+def test_own_views_tell_runs_apart_only_where_the_method_has_some(method, is_same, tmp_path):
     layers = ("cifar10_pll", {"method": method})
-    old, new = (
-        Settings.from_config(c).identity() for c in (early_config(*layers), recipe(*layers))
-    )
+    stored = write_run(tmp_path, early_config(*layers)).read_json("config.json")
+    old, new = (Settings.from_config(c).identity() for c in (stored, recipe(*layers)))
     assert (old == new) == is_same
 
 
@@ -101,22 +84,21 @@ def test_own_views_tell_runs_apart_only_where_the_method_has_some(method, is_sam
 def test_a_sweep_keeps_its_stored_configs_and_withdraws_their_quotes(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("wsc_jax.cli.sweep.start_jax", lambda: None)
     trained = pretend_to_train(monkeypatch)
-    path = tmp_path / safe_name("PiCO") / safe_name("CUB-200 0.1") / "seed0"
+    path = write_manifest(tmp_path, "PiCO", "CUB-200 0.1") / "seed0"
     config = early_config("cub200_pll", EARLY_CUB, {"method": "pico", "labels.rate": 0.1})
-    folder = write_run(path, config, finished=False)
-    folder.write_json("task.json", {"kind": "partial"})
+    stored = write_run(path, config, finished=False).read_json("config.json")
     command = ("sweep", "wsc_table8", "--workdir", tmp_path, "--seeds", 0, 1)
 
     assert wsc(*command, "--config.model.projector=(8,)") == 2
     assert "model.projector is (512, 256) there" in capsys.readouterr().err
-    for _ in range(2):  # The first time brings the stored config up to this version's keys.
+    for _ in range(2):  # The first time brings the stored files up to today's format.
         assert wsc(*command) == 0
         printed = capsys.readouterr()
-        assert "PiCO / CUB-200 0.1 began before its settings were corrected" in printed.err
+        assert "PiCO / CUB-200 0.1 began before its recipe was changed" in printed.err
         assert "62.02" not in printed.out
         assert "72.12" in printed.out
 
-    stored = Settings.from_config(config).identity()
+    stored = Settings.from_config(stored).identity()
     on_cub = [s for s in trained if (s.method, s.data.name) == ("pico", "cub200")]
     assert [s.identity() for s in on_cub if s.labels.rate == 0.1] == [stored, {**stored, "seed": 1}]
     others = {(s.data.crop, s.options.queue_size) for s in on_cub if s.labels.rate != 0.1}
@@ -128,12 +110,12 @@ def test_a_sweep_keeps_its_stored_configs_and_withdraws_their_quotes(tmp_path, m
 def test_a_noisy_partial_cell_goes_on_as_it_began(column, is_tuned, tmp_path, caplog):
     """The stored configs are those that format 2's release gave these cells."""
     config = json.loads((FIXTURES / "noisy_partial.json").read_text())[column]
-    stored, cell = Settings.from_config(config), tmp_path / safe_name("CC") / safe_name(column)
+    stored, cell = Settings.from_config(config), write_manifest(tmp_path, "CC", column)
     if is_tuned:
         (cell / "search").mkdir(parents=True)
         RunFolder(cell / "search").write_json("search.json", {"config": config})
     else:
-        write_run(cell / "seed0", config).write_json("task.json", correction_record(stored))
+        write_run(cell / "seed0", config)
     table = from_file("sat_table3")
     table = dataclasses.replace(table, layers={("CC", column): table.layers["CC", column]})
     planned = make_plan(table, {}, [0], Budget(2) if is_tuned else None)
@@ -143,13 +125,12 @@ def test_a_noisy_partial_cell_goes_on_as_it_began(column, is_tuned, tmp_path, ca
     assert [start.identity() for start, _ in plan.searches.values()] == [
         stored.identity()
     ] * is_tuned
-    assert "began before its settings were corrected" in caplog.text
+    assert "began before its recipe was changed" in caplog.text
 
 
-def test_a_later_noisy_partial_run_with_one_earlier_value_is_not_taken_for_an_early_one(tmp_path):
-    planned = make_plan(from_file("sat_table3"), {}, [0])
-    first, sweep = planned.runs[0], RunFolder(tmp_path)
-    config = recipe(first.settings.to_dict(), {"augment.policy": "autoaugment"})
-    folder = write_run(first.cell.folder(sweep, 0).path, Settings.from_config(config).to_dict())
-    folder.write_json("task.json", correction_record(first.settings))
-    assert with_stored_configs(planned, sweep, ()).runs == planned.runs
+def test_an_earlier_sweep_still_refuses_a_change_that_no_release_made(tmp_path, capsys):
+    config = early_config("digits_nll", {"optimizer.learning_rate": 0.5})
+    write_run(write_manifest(tmp_path, "method=wsc", "epochs=100") / "seed0", config)
+    grids = ("--grid", "method=wsc", "--grid", "epochs=100")
+    assert wsc("sweep", "--config=digits_nll.py", *grids, "--workdir", tmp_path, "--dry-run") == 2
+    assert "optimizer.learning_rate is 0.5 there" in capsys.readouterr().err
