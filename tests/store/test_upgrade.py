@@ -14,7 +14,7 @@ from wsc_jax.store.folder import RunFolder
 ROOT = Path(__file__).parents[2]
 CONFIGS = sorted((ROOT / "tests" / "fixtures").glob("*/*/config.json"))
 AN_EARLIER_FORMAT = re.compile(
-    rf"format[ _-]?(version )?[1-{FORMAT_VERSION - 1}]\b|format_version\W+[<=>]=? ?\d", re.I
+    rf"format[ _-]?(version )?[1-{FORMAT_VERSION - 1}]\b|format_version\W+([<>]=?|[=!]=) ?\d", re.I
 )
 
 

@@ -167,7 +167,8 @@ _fill("images.json", before=4, arguments=[])
 
 @_step("config.json", before=4)
 def _fit_config(config: Content, _: Beside) -> Content:
-    return config | {"fit": FIRST_ENCODER | config["fit"]} if "fit" in config else config
+    lacking = FIRST_ENCODER | {"groups": "none", "use_names": False}
+    return config | {"fit": lacking | config["fit"]} if "fit" in config else config
 
 
 @_step("beliefs.npz", before=4)
