@@ -6,14 +6,16 @@ from pathlib import Path
 
 from wsc_jax.cli.common import printable, start_jax
 from wsc_jax.errors import UserError, check_range
+from wsc_jax.images.decoding import PAGES_HELP, Decoding
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("images", type=Path, metavar="IMAGES", help="a folder of images")
+    parser.add_argument("images", type=Path, metavar="IMAGES", help="a folder, or Parquet files")
     parser.add_argument("--out", required=True, metavar="DIR", help="the folder of features")
     parser.add_argument(
         "--shard", default="0/1", metavar="I/N", help="do the I-th of N shares, counted from 0"
     )
+    parser.add_argument("--pages", help=f"for a stack of pages: {PAGES_HELP}")
     add_encoder_arguments(parser)
 
 
@@ -22,13 +24,13 @@ def add_encoder_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--image-size", type=int, metavar="N", help="side in pixels (default: 224)")
     parser.add_argument(
         "--weights",
-        help="DINOv2, ViT-B/16 or a timm ResNet: a Hugging Face name, a folder or a .safetensors "
-        "file (default: facebook/dinov2-small)",
+        help="DINOv2, ViT-B/16, SigLIP or a timm ResNet: a Hugging Face name, a folder or a "
+        ".safetensors file (default: facebook/dinov2-small)",
     )
     parser.add_argument(
         "--fast",
         action=argparse.BooleanOptionalAction,
-        help="on a CPU, run a transformer in 8-bit integers (default: yes)",
+        help="on a CPU, run a transformer in 8-bit integers or bfloat16 (default: yes)",
     )
     parser.add_argument(
         "--layers",
@@ -42,22 +44,24 @@ def run(args: argparse.Namespace) -> None:
     start_jax()
     from wsc_jax.compare.search.plan import Shard
     from wsc_jax.fit.embedding.extractor import new_extractor
-    from wsc_jax.fit.embedding.features import checked
+    from wsc_jax.fit.embedding.features import checked, listed
     from wsc_jax.fit.embedding.shards import FeatureFolder, sample_of
-    from wsc_jax.images.files import list_images
+    from wsc_jax.images.files import with_scale
+    from wsc_jax.images.sources import source_at
 
-    shard, root, out = Shard.parse(args.shard), args.images, FeatureFolder(args.out)
+    shard, out = Shard.parse(args.shard), FeatureFolder(args.out)
     if args.image_size is not None:
-        check_range("--image-size", args.image_size, 32, 1024)
-    if not (files := list_images(root)):
-        raise UserError(f"{root} holds no images. Give a folder of JPEG, PNG or similar files.")
+        check_range("--image-size", args.image_size, 14, 1024)
+    files, root = listed(args.images)[1], args.images
+    if root.is_file() and root.suffix.lower() != ".parquet":
+        raise UserError(f"{root} is a file. Give the folder that holds the images.")
     flags = (args.weights, args.image_size, args.fast, args.layers or "auto")
-    if out.is_started:
-        extractor = out.extractor(*flags)
-    else:
-        extractor = new_extractor(len(files), *flags)
-        extractor = checked(extractor, sample_of(extractor, root, files))
-        out.start(extractor, args.weights, shard.count)
+    if not out.is_started:
+        decoding = with_scale(Decoding(pages=args.pages), [source_at(root, file) for file in files])
+        extractor = new_extractor(len(files), *flags, decoding)
+        out.start(checked(extractor, sample_of(extractor, root, files)), args.weights, shard.count)
+        flags = (*flags[:2], None, flags[3])  # The check may have overruled --fast.
+    extractor = out.extractor(*flags, args.pages)
     held, new = out.fill(extractor, root, files, shard.index, shard.count)
     share = f" of shard {args.shard}" * (shard.count > 1)
     print(printable(f"{args.out} holds the features of {held:,} images{share}; {new:,} are new."))

@@ -1,35 +1,20 @@
-"""Every encoder by name: its module and, if it has published weights, how those are used."""
+"""Every encoder by name."""
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
-import numpy as np
-from jax import Array
 
 from wsc_jax.errors import UserError, check_choice
-from wsc_jax.models import resnet, transformer
+from wsc_jax.models import resnet
+from wsc_jax.models.flax_transformer import VisionTransformer
 from wsc_jax.models.resnet import PreActResNet18, WideResNet28x2
 from wsc_jax.models.small import MLP, ConvNet
-
-
-@dataclasses.dataclass(frozen=True)
-class Published:
-    """How to read and use an encoder's published weights."""
-
-    recognises: Callable[[Mapping[str, np.ndarray]], bool]  # whether a file's tensors are its own
-    tensor_name: Callable[[tuple[str, ...]], str]  # of the Flax variable at a path
-    features: Callable[[nn.Module, Mapping[str, Any], Array], Array]  # when it is kept fixed
-    blocks: tuple[str, ...]  # the names of its repeated layers, in order
-    patch: int = 1  # a side of an image should be a multiple of this
-    settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # that config.json has
-    # Of each channel, for pixels in [0, 1], unless the weights come with their own.
-    mean: tuple[float, ...] = (0.485, 0.456, 0.406)
-    std: tuple[float, ...] = (0.229, 0.224, 0.225)
+from wsc_jax.models.transformer import ARCHITECTURES
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,39 +23,6 @@ class Encoder:
 
     make: Callable[..., nn.Module]
     takes_vectors: bool = False  # as well as images
-    published: Published | None = None
-
-
-def _resnet(depth: int) -> Encoder:
-    stages = enumerate(resnet.BLOCKS_PER_STAGE[depth], 1)
-    published = Published(
-        lambda tensors: resnet.depth_of(tensors) == depth,
-        resnet.timm_name,
-        resnet.late_stages,
-        tuple(f"layer{stage}_{block}" for stage, count in stages for block in range(count)),
-    )
-    return Encoder(partial(resnet.ResNet, depth, False), published=published)
-
-
-def _transformer(width: int, patch: int, grid: int, *, is_dinov2: bool) -> Encoder:
-    name_of = partial(transformer.hugging_face_name, is_dinov2)
-    mark = name_of(("params", "block0", "norm1", "bias"))
-    published = Published(
-        lambda tensors: mark in tensors and tensors[mark].shape == (width,),
-        name_of,
-        lambda model, variables, x: jnp.asarray(model.apply(variables, x, train=False)),
-        tuple(f"block{number}" for number in range(transformer.DEPTH)),
-        patch,
-        {
-            "num_attention_heads": width // transformer.HEAD_WIDTH,
-            "hidden_act": "gelu",
-            "layer_norm_eps": transformer.epsilon(is_dinov2),
-        },
-    )
-    if not is_dinov2:
-        published = dataclasses.replace(published, mean=(0.5,) * 3, std=(0.5,) * 3)
-    make = partial(transformer.VisionTransformer, width, patch, grid, is_dinov2)
-    return Encoder(make, published=published)
 
 
 ENCODERS: dict[str, Encoder] = {
@@ -79,14 +31,12 @@ ENCODERS: dict[str, Encoder] = {
     "convnet": Encoder(ConvNet),
     "preact_resnet18": Encoder(PreActResNet18),
     "wide_resnet28_2": Encoder(WideResNet28x2),
-    **{f"resnet{depth}": _resnet(depth) for depth in resnet.BLOCKS_PER_STAGE},
     **{
-        f"cifar_resnet{depth}": Encoder(partial(resnet.ResNet, depth, True))
+        f"{prefix}resnet{depth}": Encoder(partial(resnet.ResNet, depth, bool(prefix)))
+        for prefix in ("", "cifar_")
         for depth in resnet.BLOCKS_PER_STAGE
     },
-    "dinov2_small": _transformer(384, 14, 37, is_dinov2=True),
-    "dinov2_base": _transformer(768, 14, 37, is_dinov2=True),
-    "vit_base": _transformer(768, 16, 14, is_dinov2=False),
+    **{name: Encoder(partial(VisionTransformer, each)) for name, each in ARCHITECTURES.items()},
 }
 
 

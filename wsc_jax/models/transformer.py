@@ -1,140 +1,259 @@
-"""The vision transformer (Dosovitskiy et al., 2021), as DINOv2 and ViT-B/16 were published."""
+"""The vision transformer (Dosovitskiy et al., 2021), as DINOv2, ViT and SigLIP were published.
 
+This is its one description. It is written in the operations of `Ops`, which `flax_transformer`
+carries out in JAX, and which `onnx_transformer` records as a graph. It loads neither.
+"""
+
+import dataclasses
 import re
-from functools import partial
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
 
-import flax.linen as nn
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-
-from wsc_jax.errors import UserError
 
 DEPTH = 12
 HEAD_WIDTH = 64
 POOLED_BLOCKS = (3, 6, 9, 12)  # counted from 1
 MOST_DEVIATIONS, TINY = 4.0, 1e-6  # of `mean_patch`
 
+Params = Mapping[str, Any]
+
 _DINOV2_LAYERS = {
     "patches": "embeddings.patch_embeddings.projection",
+    "positions": "embeddings.position_embeddings",
+    "class_token": "embeddings.cls_token",
+    "block": "encoder.layer",
     "norm": "layernorm",
     **{name: f"attention.attention.{name}" for name in ("query", "key", "value")},
     "out": "attention.output.dense",
-    **{name: name for name in ("norm1", "norm2")},
     **{name: f"mlp.{name}" for name in ("fc1", "fc2")},
+    **{"gain1": "layer_scale1.lambda1", "gain2": "layer_scale2.lambda1"},
+    **{"kernel": "weight", "scale": "weight"},
 }
 _VIT_LAYERS = {
     **_DINOV2_LAYERS,
     **{"norm1": "layernorm_before", "norm2": "layernorm_after"},
     **{"fc1": "intermediate.dense", "fc2": "output.dense"},
 }
-_LEAVES = {
-    **{"kernel": "weight", "scale": "weight", "bias": "bias"},
-    **{"gain1": "layer_scale1.lambda1", "gain2": "layer_scale2.lambda1"},
-    **{"class_token": "embeddings.cls_token", "positions": "embeddings.position_embeddings"},
+SIGLIP_LAYERS = {
+    **_DINOV2_LAYERS,
+    "patches": "embeddings.patch_embedding",
+    "positions": "embeddings.position_embedding.weight",
+    "block": "encoder.layers",
+    "norm": "post_layernorm",
+    **{name: f"self_attn.{name[0]}_proj" for name in ("query", "key", "value")},
+    "out": "self_attn.out_proj",
+    **{"norm1": "layer_norm1", "norm2": "layer_norm2"},
+}
+_LAYERS = {"dinov2": _DINOV2_LAYERS, "vit": _VIT_LAYERS, "siglip": SIGLIP_LAYERS}
+FAMILIES = tuple(_LAYERS)
+
+
+@dataclasses.dataclass(frozen=True)
+class Architecture:
+    family: str  # the `model_type` of Hugging Face's config.json
+    width: int
+    patch: int  # its side in pixels
+    grid: int  # patches along a side of the stored positions
+    epsilon: float = 1e-6
+    # The layers that stay in float32 beside 8 bits. Rounding in the first block makes the blank
+    # patches of a drawing differ from each other, which the later blocks take for a texture.
+    delicate: tuple[str, ...] = ("block0/out", "block0/fc1", "block0/fc2")
+
+    @property
+    def has_tanh_gelu(self) -> bool:
+        return self.family == "siglip"
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What config.json must say, since the weights do not show it."""
+        return {
+            "num_attention_heads": self.width // HEAD_WIDTH,
+            "hidden_act": "gelu_pytorch_tanh" if self.has_tanh_gelu else "gelu",
+            "layer_norm_eps": self.epsilon,
+        }
+
+    def shapes(self, channels: int = 3) -> dict[str, Any]:
+        """Those of the parameters, in their tree."""
+        width, is_siglip = self.width, self.family == "siglip"
+        norm = {"scale": (width,), "bias": (width,)}
+        square = {"kernel": (width, width), "bias": (width,)}
+        shared = {
+            **dict.fromkeys(("query", "key", "value", "out"), square),
+            "norm2": norm,
+            "fc1": {"kernel": (width, 4 * width), "bias": (4 * width,)},
+            "fc2": {"kernel": (4 * width, width), "bias": (width,)},
+        }
+        gains = dict.fromkeys(("gain1", "gain2") if self.family == "dinov2" else (), (width,))
+        token = (1, 1, width)
+        return {
+            "patches": {"kernel": (self.patch, self.patch, channels, width), "bias": (width,)},
+            "positions": (1, self.grid**2 + (not is_siglip), width),
+            **{f"block{number}": {**shared, "norm1": norm, **gains} for number in range(DEPTH)},
+            "norm": norm,
+            **({"head": {**shared, "probe": token}} if is_siglip else {"class_token": token}),
+        }
+
+    def tensor_name(self, path: Sequence[str]) -> str:
+        """`("params", "block2", "fc1", "kernel")` is DINOv2's `encoder.layer.2.mlp.fc1.weight`."""
+        parts = re.sub(r"block(?=\d)", "block.", ".".join(path[1:])).split(".")
+        return ".".join(_LAYERS[self.family].get(part, part) for part in parts)
+
+    def regular(self, tensors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """The published tensors, with SigLIP's positions and head laid out like the others."""
+        regular = {}
+        for name, tensor in tensors.items():
+            if name.startswith("head.attention.in_proj_"):
+                for kind, part in zip("qkv", np.array_split(tensor, 3), strict=True):
+                    regular[f"head.self_attn.{kind}_proj.{name.rpartition('_')[2]}"] = part
+            else:
+                name = name.replace("head.attention", "head.self_attn")
+                name = name.replace("head.layernorm", "head.layer_norm2")
+                regular[name] = tensor[None] if name == SIGLIP_LAYERS["positions"] else tensor
+        return regular
+
+
+ARCHITECTURES = {
+    "dinov2_small": Architecture("dinov2", 384, 14, 37),
+    "dinov2_base": Architecture("dinov2", 768, 14, 37),
+    "vit_base": Architecture("vit", 768, 16, 14, 1e-12),
+    "siglip_base": Architecture("siglip", 768, 16, 14),
 }
 
 
-def epsilon(is_dinov2: bool) -> float:
-    return 1e-6 if is_dinov2 else 1e-12
+class Ops(Protocol):
+    """Operations on matrices `[rows, width]`, which also have `+`, `-` and `@`."""
+
+    xp: Any  # the array namespace of the parameters
+
+    def patches(self, pixels: Any, layer: Params, positions: Any) -> Any:
+        """A row for each patch. `positions` is `[grid, grid, width]`, and is resized to fit."""
+
+    def norm(self, x: Any, layer: Params | None = None) -> Any:
+        """Layer normalisation. Without a `layer`, each row is only standardised."""
+
+    def dense(self, x: Any, layer: Params, norm: Params | None = None, name: str = "") -> Any:
+        """`x @ kernel + bias`, after the `norm` if there is one."""
+
+    def gelu(self, x: Any) -> Any: ...
+
+    def heads(self, x: Any, parts: int) -> Sequence[Any]:
+        """The columns in equal parts, each divided among the heads as `attend` needs them."""
+
+    def attend(self, query: Any, key: Any, value: Any, kept: int | None = None) -> Any:
+        """`softmax(query @ key.T) @ value` of each head side by side, for `kept` rows or all."""
+
+    def rows(self, x: Any, start: int, stop: int | None = None) -> Any: ...
+
+    def stacked(self, parts: Sequence[Any]) -> Any:
+        """All their rows."""
+
+    def mean_row(self, x: Any) -> Any: ...
+
+    def lengths(self, x: Any) -> Any:
+        """Those of the rows, as one row."""
+
+    def softmax(self, x: Any, most: float) -> Any:
+        """Of each row, after cutting its values down to `most`."""
 
 
-class Block(nn.Module):
-    is_dinov2: bool
-    dtype: Any
-
-    @nn.compact
-    def __call__(self, x: Array, kept: int) -> Array:
-        """The first `kept` tokens of `x`, after they have attended to all."""
-        width = x.shape[-1]
-        dense = partial(nn.Dense, dtype=self.dtype)
-        norm = partial(nn.LayerNorm, epsilon(self.is_dinov2), dtype=self.dtype)
-
-        def heads(name: str, tokens: Array) -> Array:
-            projected = dense(width, name=name)(tokens)
-            return projected.reshape(*tokens.shape[:2], -1, HEAD_WIDTH).swapaxes(1, 2)
-
-        def gain(name: str) -> Any:
-            return self.param(name, nn.initializers.ones, (width,)) if self.is_dinov2 else 1.0
-
-        y = norm(name="norm1")(x)
-        query, key, value = heads("query", y[:, :kept]), heads("key", y), heads("value", y)
-        scores = ((query * HEAD_WIDTH**-0.5) @ key.swapaxes(2, 3)).astype(jnp.float32)
-        weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=-1, keepdims=True)))
-        # Softmax's division comes last, where there are fewer numbers to divide.
-        attended = (weights.astype(self.dtype) @ value) / weights.sum(axis=-1, keepdims=True)
-        y = attended.swapaxes(1, 2).reshape(x.shape[0], kept, width)
-        x = x[:, :kept] + gain("gain1") * dense(width, name="out")(y)
-        y = dense(4 * width, name="fc1")(norm(name="norm2")(x))
-        y = y * 0.5 * (1 + jax.lax.erf(y * 0.5**0.5))
-        return x + gain("gain2") * dense(width, name="fc2")(y)
+def tokens(ops: Ops, params: Params, pixels: Any, blocks: int = 0, layers: str = "last") -> Any:
+    """The state after the first `blocks`: what they have pooled, any class token, the patches."""
+    positions, first = params["positions"][0], int("class_token" in params)
+    side = round((len(positions) - first) ** 0.5)
+    x = ops.patches(pixels, params["patches"], positions[first:].reshape(side, side, -1))
+    if first:
+        x = ops.stacked([params["class_token"][0] + positions[:1], x])
+    x, pooled = _through(ops, params, x, range(blocks), layers)
+    return ops.stacked([*pooled, x]) if pooled else x
 
 
-class VisionTransformer(nn.Module):
-    """Its features are the class token. Pixels past the last whole patch are not used.
-
-    If the collection "stages" is mutable, it gets the `mean_patch` after each of `POOLED_BLOCKS`.
-    """
-
-    width: int
-    patch: int
-    grid: int  # patches along a side of the stored positions
-    is_dinov2: bool
-    dtype: Any = jnp.float32
-
-    @nn.compact
-    def __call__(self, x: Array, train: bool) -> Array:
-        count, patch, width = x.shape[0], self.patch, self.width
-        rows, columns = x.shape[1] // patch, x.shape[2] // patch
-        if not rows or not columns:
-            raise UserError(f"This backbone needs images of at least {patch} pixels a side.")
-        x = x[:, : rows * patch, : columns * patch].reshape(count, rows, patch, columns, patch, -1)
-        x = x.transpose(0, 1, 3, 2, 4, 5).reshape(count, rows * columns, patch, patch, -1)
-        x = nn.DenseGeneral(width, (2, 3, 4), dtype=self.dtype, name="patches")(x)
-
-        start = nn.initializers.truncated_normal(0.02)
-        positions = self.param("positions", start, (1, 1 + self.grid**2, width))
-        first = self.param("class_token", start, (1, 1, width)) + positions[:, :1]
-        x = x + _resized(positions[0, 1:].reshape(self.grid, self.grid, width), rows, columns)
-        x = jnp.concatenate([jnp.broadcast_to(first, (count, 1, width)), x], axis=1)
-
-        pools = self.is_mutable_collection("stages") and not self.is_initializing()
-        for number in range(1, DEPTH + 1):
-            block, before = Block(self.is_dinov2, self.dtype, name=f"block{number - 1}"), x
-            x = block(before, 1 if number == DEPTH else before.shape[1])
-            if pools and number in POOLED_BLOCKS:
-                tokens = block(before, before.shape[1]) if number == DEPTH else x
-                self.sow("stages", "pooled", mean_patch(tokens[:, 1:].astype(jnp.float32)))
-        return nn.LayerNorm(epsilon(self.is_dinov2), dtype=self.dtype, name="norm")(x[:, 0])
+def features(ops: Ops, params: Params, x: Any, blocks: int = 0, layers: str = "last") -> Any:
+    """From `tokens` to the image's summary as one row. With "all" `layers`, the `mean_patch`
+    after each of `POOLED_BLOCKS` follows as a row."""
+    carried = sum(number <= blocks for number in POOLED_BLOCKS) if layers == "all" else 0
+    earlier, x = ([ops.rows(x, 0, carried)], ops.rows(x, carried)) if carried else ([], x)
+    x, pooled = _through(ops, params, x, range(blocks, DEPTH - 1), layers)
+    name = f"block{DEPTH - 1}"
+    last, has_class_token = params[name], "class_token" in params
+    heads = _heads(ops, last, x, name)
+    if layers == "all" or not has_class_token:
+        every = _rest(ops, last, x, ops.attend(*heads), name)
+    if layers == "all":
+        pooled.append(mean_patch(ops, ops.rows(every, int(has_class_token))))
+    if has_class_token:  # It goes through the last block alone, to be the same with any `layers`.
+        summary = _rest(ops, last, ops.rows(x, 0, 1), ops.attend(*heads, kept=1), name)
+        summary = ops.norm(summary, params["norm"])
+    else:
+        summary = _probed(ops, params["head"], every, params["norm"])
+    return ops.stacked([summary, *earlier, *pooled])
 
 
-def mean_patch(patches: Array) -> Array:
-    """From `[N, patches, F]` to `[N, F]`, with more weight on the patches that stand out.
+def block(ops: Ops, params: Params, x: Any, name: str = "") -> Any:
+    return _rest(ops, params, x, ops.attend(*_heads(ops, params, x, name)), name)
+
+
+def mean_patch(ops: Ops, patches: Any) -> Any:
+    """One row, with more weight on the patches that stand out.
 
     In a plain mean a small defect is lost in the surface around it. Here a patch counts e times
     as much for each standard deviation that it lies further from the rest, up to a limit.
     """
-
-    def standardised(x: Array) -> Array:
-        x = x - x.mean(axis=-1, keepdims=True)
-        return x / jnp.sqrt((x * x).mean(axis=-1, keepdims=True) + TINY)
-
-    patches = standardised(patches)
-    apart = patches - patches.mean(axis=1, keepdims=True)
-    distances = jnp.sqrt((apart * apart).sum(axis=-1) + TINY)
-    weights = jnp.exp(jnp.minimum(standardised(distances), MOST_DEVIATIONS))[..., None]
-    return (weights * patches).sum(axis=1) / weights.sum(axis=1)
+    patches = ops.norm(patches)
+    deviations = ops.norm(ops.lengths(patches - ops.mean_row(patches)))
+    return ops.softmax(deviations, MOST_DEVIATIONS) @ patches
 
 
-def _resized(grid: Array, rows: int, columns: int) -> Array:
-    down, across = cubic_weights(len(grid), rows), cubic_weights(len(grid), columns)
-    resized = jnp.einsum("ia,abw,jb->ijw", down, grid, across, precision="highest")
-    return resized.reshape(rows * columns, -1)
+def _through(ops: Ops, params: Params, x: Any, numbers: range, layers: str) -> tuple[Any, list]:
+    pooled = []
+    for number in numbers:
+        x = block(ops, params[f"block{number}"], x, f"block{number}")
+        if layers == "all" and number + 1 in POOLED_BLOCKS:
+            pooled.append(mean_patch(ops, ops.rows(x, int("class_token" in params))))
+    return x, pooled
 
 
-def cubic_weights(given: int, wanted: int) -> np.ndarray:
+def _heads(ops: Ops, params: Params, x: Any, name: str) -> Sequence[Any]:
+    query = _scaled(params["query"], HEAD_WIDTH**-0.5)
+    layer = _side_by_side(ops, query, params["key"], params["value"])
+    return ops.heads(ops.dense(x, layer, params["norm1"], f"{name}/heads"), 3)
+
+
+def _rest(ops: Ops, params: Params, x: Any, attended: Any, name: str) -> Any:
+    out = _scaled(params["out"], params.get("gain1", 1))
+    return _with_mlp(ops, params, x + ops.dense(attended, out, name=f"{name}/out"), name)
+
+
+def _with_mlp(ops: Ops, params: Params, x: Any, name: str) -> Any:
+    y = ops.gelu(ops.dense(x, params["fc1"], params["norm2"], f"{name}/fc1"))
+    return x + ops.dense(y, _scaled(params["fc2"], params.get("gain2", 1)), name=f"{name}/fc2")
+
+
+def _probed(ops: Ops, params: Params, x: Any, norm: Params) -> Any:
+    """SigLIP has no class token. One learnt query attends to the patches (Zhai et al., 2023)."""
+    layer = _scaled(params["query"], HEAD_WIDTH**-0.5)
+    query = ops.heads(params["probe"][0] @ layer["kernel"] + layer["bias"], 1)
+    layer = _side_by_side(ops, params["key"], params["value"])
+    attended = ops.attend(*query, *ops.heads(ops.dense(x, layer, norm, "head/heads"), 2))
+    return _with_mlp(ops, params, ops.dense(attended, params["out"], name="head/out"), "head")
+
+
+def _scaled(layer: Params, factor: Any) -> Params:
+    return {part: value * factor for part, value in layer.items()}
+
+
+def _side_by_side(ops: Ops, *layers: Params) -> Params:
+    return {part: ops.xp.concatenate([each[part] for each in layers], -1) for part in layers[0]}
+
+
+def resized(ops: Ops, grid: Any, rows: int, columns: int) -> Any:
+    """Stored positions `[side, side, width]` as `[rows * columns, width]`."""
+    down, across = _cubic_weights(len(grid), rows), _cubic_weights(len(grid), columns)
+    positions = ops.xp.einsum("ia,abw,jb->ijw", down, grid, across, optimize=True)
+    return positions.reshape(rows * columns, -1)
+
+
+def _cubic_weights(given: int, wanted: int) -> np.ndarray:
     """PyTorch's bicubic interpolation, which is sharper than JAX's and repeats the edge."""
     centres = (np.arange(wanted) + 0.5) * given / wanted - 0.5
     taps = np.floor(centres).astype(int)[:, None] + np.arange(-1, 3)
@@ -143,10 +262,3 @@ def cubic_weights(given: int, wanted: int) -> np.ndarray:
     weights = np.zeros((wanted, given), np.float32)
     np.add.at(weights, (np.arange(wanted)[:, None], taps.clip(0, given - 1)), kernel)
     return weights
-
-
-def hugging_face_name(is_dinov2: bool, path: tuple[str, ...]) -> str:
-    """`("params", "block2", "fc1", "kernel")` is `encoder.layer.2.mlp.fc1.weight` in DINOv2."""
-    layers = _DINOV2_LAYERS if is_dinov2 else _VIT_LAYERS
-    parts = [layers.get(part) or re.sub("^block", "encoder.layer.", part) for part in path[1:-1]]
-    return ".".join([*parts, _LEAVES[path[-1]]])

@@ -1,22 +1,23 @@
 import pytest
 from PIL import Image
 
-from tests.fit.embedding.stand_in import PIXELS, WEIGHTS, mean_colours
-from wsc_jax.fit.embedding import batches, features
-from wsc_jax.fit.embedding.extractor import Extractor
+from tests.fit.embedding.stand_in import ARCHITECTURE, PIXELS, WEIGHTS, mean_colours
+from wsc_jax.fit.embedding import batches, extractor, features, runtimes
+from wsc_jax.models.transformer import ARCHITECTURES
 
 
 @pytest.fixture
 def computed(monkeypatch, tmp_path):
     """The rows that each call of `embed` has computed, with the stand-in encoder."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    monkeypatch.setattr(features, "load_pretrained", lambda _: WEIGHTS)
-    monkeypatch.setattr(Extractor, "apply", mean_colours)
+    monkeypatch.setattr(extractor, "load_pretrained", lambda _: WEIGHTS)
+    monkeypatch.setitem(ARCHITECTURES, WEIGHTS.backbone, ARCHITECTURE)
+    monkeypatch.setattr(runtimes, "load", lambda encoder, _: mean_colours(encoder))
     calls = []
 
-    def counting(extractor, images, rows):
+    def counting(encoder, images, rows):
         calls.append(rows.tolist())
-        return batches.computed_features(extractor, images, rows)
+        return batches.computed_features(encoder, images, rows)
 
     monkeypatch.setattr(features, "computed_features", counting)
     return calls

@@ -1,6 +1,8 @@
 """The real encoder, at a small size: its inner layers, its precision, and its fast form."""
 
 import dataclasses
+import importlib.util
+import os
 import re
 import shlex
 import subprocess
@@ -8,18 +10,20 @@ import sys
 
 import jax
 import numpy as np
+import onnx
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 from sklearn.datasets import load_sample_images
 
+from tests.models.tiny_transformers import random_weights
 from wsc_jax import embed
 from wsc_jax.cli import main as wsc
-from wsc_jax.fit.embedding import batches, quantised
+from wsc_jax.fit.embedding import batches, runtimes
 from wsc_jax.fit.embedding.extractor import Extractor
-from wsc_jax.fit.embedding.features import checked
 from wsc_jax.images.files import ScaledImages
+from wsc_jax.models.flax_transformer import JaxOps
 from wsc_jax.models.pretrained import DEFAULT_WEIGHTS, load_pretrained
-from wsc_jax.models.transformer import mean_patch
+from wsc_jax.models.transformer import ARCHITECTURES, mean_patch
 
 pytestmark = pytest.mark.slow
 
@@ -36,15 +40,6 @@ def photos():
     return ScaledImages(crops, SIZE)[np.arange(len(crops))]
 
 
-@pytest.fixture(scope="module", autouse=True)
-def one_device():
-    """Each device would compile the encoder for itself."""
-    with pytest.MonkeyPatch.context() as patch:
-        first = jax.local_devices()[:1]
-        patch.setattr(jax, "local_devices", lambda: first)
-        yield
-
-
 @pytest.fixture(scope="module")
 def exact(photos):
     return embed(photos, image_size=SIZE, layers="all")
@@ -52,7 +47,7 @@ def exact(photos):
 
 @pytest.fixture(scope="module")
 def fast():
-    return Extractor(load_pretrained(DEFAULT_WEIGHTS), SIZE, layers="all", fast=True)
+    return Extractor(load_pretrained(DEFAULT_WEIGHTS), SIZE, layers="all", arithmetic="int8")
 
 
 def computed(extractor, images, rows):
@@ -83,16 +78,18 @@ def test_all_layers_match_pytorchs_hidden_states(photos, exact, fast):
 
 
 def test_a_patch_that_stands_out_counts_for_more_but_only_so_much():
+    ops = JaxOps(ARCHITECTURES["dinov2_small"])
     patches = np.tile(np.float32([1, -1]), (1, 101, 1))
-    np.testing.assert_allclose(mean_patch(patches), [[1, -1]], atol=1e-5)
+    np.testing.assert_allclose(mean_patch(ops, patches)[0], [[1, -1]], atol=1e-5)
     patches[0, 0] *= -1  # It lies 10 deviations out, and the others 0.1 in.
     odd, others = np.exp(4), 100 * np.exp(-0.1)
-    assert mean_patch(patches)[0, 0] == pytest.approx((others - odd) / (others + odd), abs=1e-3)
+    expected = (others - odd) / (others + odd)
+    assert mean_patch(ops, patches)[0, 0, 0] == pytest.approx(expected, abs=1e-3)
 
 
 def test_fast_features_are_close_to_the_exact_ones_and_cached_apart(photos, exact, caplog):
     features = embed(photos, image_size=SIZE, layers="all", fast=True)
-    assert cosines(features, exact).min() > 0.98
+    assert cosines(features, exact).min() > 0.99
     assert 0.99 < cosines(features, exact)[:, 0].mean() < 0.9999
     assert "exact encoder" not in caplog.text
     np.testing.assert_array_equal(embed(photos, image_size=SIZE, layers="all"), exact)
@@ -101,35 +98,98 @@ def test_fast_features_are_close_to_the_exact_ones_and_cached_apart(photos, exac
 @pytest.mark.parametrize("is_fast", [False, True])
 def test_features_depend_neither_on_the_batch_nor_on_the_layers(photos, fast, is_fast):
     every = embed(photos, image_size=SIZE, layers="all", fast=is_fast)
-    last, rows = dataclasses.replace(fast, fast=is_fast, layers="last"), [7, 0, 17, 9, 2]
+    last, rows = (
+        dataclasses.replace(fast if is_fast else fast.exact(), layers="last"),
+        [7, 0, 17, 9, 2],
+    )
     np.testing.assert_array_equal(computed(last, photos, rows), every[rows, :384])
 
 
-def test_a_processor_that_overflows_gets_the_same_sums(photos, fast, monkeypatch):
-    expected = computed(fast, photos, [0, 1])
-    monkeypatch.setattr(quantised, "overflows", lambda: True)
-    assert cosines(computed(fast, photos, [0, 1]), expected).min() > 0.999
+def test_drawings_are_as_close_as_photos(fast):
+    rng, drawings = np.random.default_rng(0), []
+    for _ in range(3):
+        drawing = Image.new("RGB", (160, 160), "white")
+        ImageDraw.Draw(drawing).line(rng.integers(40, 120, 8).tolist(), "black", 2)
+        drawings.append(np.asarray(drawing))
+    images = ScaledImages(np.stack(drawings), 168)
+    exact, fine, coarse = (
+        computed(dataclasses.replace(fast, size=168, arithmetic=each), images, [0, 1, 2])
+        for each in ("float32", "int8", "int8-coarse")
+    )
+    assert cosines(fine, exact).min() > 0.99
+    assert cosines(coarse, exact).min() < 0.98  # So these drawings are hard ones.
 
 
-@pytest.mark.parametrize("fault", [np.nan, 30.0])
-def test_a_fast_encoder_that_strays_is_named_and_not_used(photos, fast, monkeypatch, caplog, fault):
-    monkeypatch.setattr(quantised, "processor", lambda: "one that has not been checked")
-    monkeypatch.setattr(quantised, "load", lambda _: lambda image: np.full(fast.width, fault))
-    monkeypatch.setattr(Extractor, "apply", lambda *_: np.resize([1.0, -1.0], (4, 384)))
-    assert not checked(fast, photos[:3]).fast
-    assert "The exact encoder is used instead" in caplog.text
+def test_no_two_neighbouring_products_overflow_16_bits(photos, fast):
+    model = runtimes.model_of(fast)
+    constants = map(onnx.numpy_helper.to_array, onnx.load_from_string(model).graph.initializer)
+    kernels = [x.astype(int) for x in constants if x.dtype == np.int8 and x.ndim == 2]
+    assert len(kernels) > 40
+    assert max(np.abs(x[::2] + x[1::2]).max() for x in kernels) * 255 <= 2**15 - 1
+    signed, unsigned = (
+        runtimes.session(model, 1, unsigned=each).run(None, {"x": photos[0]})[0]
+        for each in (False, True)
+    )
+    assert cosines(signed[None], unsigned[None]).min() > 0.999
 
 
-def test_a_built_fast_encoder_needs_no_jax(photos, tmp_path):
+@pytest.mark.skipif(not importlib.util.find_spec("openvino"), reason="needs OpenVINO")
+def test_bfloat16_is_close_to_float32_natively_or_emulated(monkeypatch):
+    encoder = Extractor(random_weights(monkeypatch, "dinov2"), 32, layers="all")
+    images = np.random.default_rng(0).integers(256, size=(9, 32, 32, 3), dtype=np.uint8)
+    exact, rounded = computed(encoder, images, range(9)), {}
+    for machine in ("int8", "bfloat16"):
+        monkeypatch.setenv("WSC_FAST_ARITHMETIC", machine)
+        runtimes._load.cache_clear()
+        in_bfloat16 = dataclasses.replace(encoder, arithmetic="bfloat16")
+        rounded[machine] = computed(in_bfloat16, images, range(9))
+    np.testing.assert_allclose(rounded["int8"], exact, atol=1e-4)  # float32 stands in
+    assert cosines(rounded["bfloat16"], exact).min() > 0.99
+    if runtimes._has("avx512bw"):  # which OpenVINO needs to emulate it
+        assert np.abs(rounded["bfloat16"] - exact).max() > 1e-3
+
+
+@pytest.mark.parametrize("family", ["dinov2", "siglip"])
+@pytest.mark.parametrize(("layers", "blocks"), [("last", 11), ("all", 9)])
+def test_the_last_blocks_go_on_from_the_first_ones_tokens(monkeypatch, family, layers, blocks):
+    weights = random_weights(monkeypatch, family)
+    images = np.random.default_rng(0).integers(256, size=(2, 48, 48, 3), dtype=np.uint8)
+    encoder = Extractor(weights, 48, layers=layers)
+    exact = computed(encoder, images, [0, 1])
+    rest = jax.jit(lambda params, x: weights.features_after(params, x, blocks, layers=layers))
+    for each, error in ((encoder, 1e-4), (encoder.fastest(), 0.05)):
+        tokens = [x for _, x in batches.computed_tokens(each, images, np.arange(2), blocks)]
+        features = rest(weights.variables["params"], np.concatenate(tokens))
+        assert np.linalg.norm(features - exact) < error * np.linalg.norm(exact)
+
+
+def test_a_new_process_loads_no_jax_and_no_telemetry(photos, tmp_path):
+    """The runtimes are only asked whether their telemetry is off, and are never let to send."""
     expected = embed(photos, image_size=SIZE, layers="all", fast=True)[:1]
     Image.fromarray(photos[0]).save(tmp_path / "new.png")
     program = f"""
-import sys, numpy, wsc_jax
+import importlib.util, os, sys, numpy, wsc_jax
+from wsc_jax.fit.embedding import runtimes
+
+class Doorman:
+    def find_spec(self, name, *_):
+        assert name != "openvino_telemetry"
+        assert name != "onnxruntime" or os.environ["ORT_DISABLE_TELEMETRY"] == "1"
+
+def no_network(event, _):
+    if event in ("socket.connect", "socket.getaddrinfo", "socket.sendto"):
+        os._exit(9)
+
+sys.meta_path.insert(0, Doorman())
+sys.addaudithook(no_network)
 numpy.save(sys.argv[2], wsc_jax.embed(sys.argv[1], image_size={SIZE}, layers="all", fast=True))
-assert not sys.modules.keys() & {{"jax", "flax", "onnx"}}
+assert "onnxruntime" in sys.modules and not sys.modules.keys() & {{"jax", "flax"}}
+if importlib.util.find_spec("openvino"):
+    runtimes.import_openvino().Core()
 """
     files = [tmp_path / "new.png", tmp_path / "features.npy"]
-    subprocess.run([sys.executable, "-c", program, *files], check=True)
+    plain = {name: value for name, value in os.environ.items() if "TELEMETRY" not in name}
+    subprocess.run([sys.executable, "-c", program, *files], check=True, env=plain)
     np.testing.assert_array_equal(np.load(files[1]), expected)
 
 
@@ -153,7 +213,7 @@ def test_a_fit_on_shards_is_the_fit_on_the_images(photos, tmp_path, capsys):
     for number, photo in enumerate(photos):
         (tmp_path / "images" / str(number // 9)).mkdir(parents=True, exist_ok=True)
         Image.fromarray(photo).save(tmp_path / "images" / str(number // 9) / f"{number}.jpg")
-    images, out, size = str(tmp_path / "images"), str(tmp_path / "out"), f"--image-size={SIZE}"
+    images, out, size = str(tmp_path / "images"), str(tmp_path / "out"), "--image-size=32"
     from_shards = ["fit", images, "--features", out, f"--workdir={tmp_path / 'shards'}"]
     for shard in ("0/3", "2/3"):
         assert wsc(["embed", images, "--out", out, "--shard", shard, size]) == 0

@@ -1,20 +1,21 @@
 """The cache and the batches, with a stand-in encoder that counts the images it is given."""
 
-import hashlib
-import sqlite3
+import dataclasses
 
 import jax
 import numpy as np
 import pytest
 from PIL import Image
 
-from tests.fit.embedding.stand_in import PIXELS, WEIGHTS
+from tests.fit.embedding.stand_in import PIXELS, WEIGHTS, mean_colours
 from wsc_jax import embed
 from wsc_jax.errors import UserError
-from wsc_jax.fit.embedding import features
+from wsc_jax.fit.embedding import extractor, features, runtimes
 from wsc_jax.fit.embedding.batches import over_devices
 from wsc_jax.fit.embedding.extractor import Extractor
 from wsc_jax.images import files as image_files
+from wsc_jax.images.decoding import Decoding
+from wsc_jax.images.sources import digest_of
 
 
 def test_a_folder_paths_and_an_array_agree(computed, folder, capsys):
@@ -95,25 +96,58 @@ def test_other_arrays_are_refused(images):
         embed(images)
 
 
-def test_features_stay_where_earlier_versions_cached_them(computed, folder, tmp_path):
-    embed(folder / "00.png", image_size=28)
-    digest = hashlib.sha256(b"('dinov2_small', 28, False, 2, (0,), (1,))")
-    for leaf in jax.tree.leaves(WEIGHTS.variables):
-        digest.update(leaf.tobytes())
-    path = tmp_path / "cache" / "wsc_jax" / "features" / f"{digest.hexdigest()[:32]}.sqlite"
-    reading = b"ImageFiles(paths=(), size=28, whole=True, exact=False)"
-    database = sqlite3.connect(path)
-    keys = database.execute("SELECT image FROM features").fetchall()
-    database.close()
-    assert keys == [(hashlib.sha256(reading + (folder / "00.png").read_bytes()).digest(),)]
+@pytest.mark.parametrize("is_cached", [False, True])
+def test_an_image_that_changed_after_the_scan_is_an_error(computed, folder, monkeypatch, is_cached):
+    encoder, paths = Extractor(WEIGHTS, 28), sorted(folder.iterdir())
+    digests, load = list(map(digest_of, paths)), image_files.load_image
+
+    def replacing(path, *options):
+        Image.fromarray(PIXELS[7] // 4).save(paths[7])
+        return load(path, *options)
+
+    if is_cached:
+        features.features_of(encoder, encoder.files(paths), digests)
+        replacing(paths[0], 28)
+    monkeypatch.setattr(image_files, "load_image", replacing)
+    with pytest.raises(UserError, match=r"07\.png changed while"):
+        features.features_of(encoder, encoder.files(paths), digests)
 
 
-def test_an_accelerator_shares_no_cache_with_earlier_versions(computed, folder, monkeypatch):
-    embed(folder, image_size=28)
-    monkeypatch.setattr(features, "is_on_cpu", lambda: False)
-    embed(folder, image_size=28, fast=True)  # which is exact there
-    embed(folder, image_size=28)
-    assert computed == [list(range(21)), list(range(21)), []]
+def test_no_feature_is_reused_under_another_arithmetic_or_decoding(computed, tmp_path):
+    paths = [tmp_path / name for name in ("small.jpg", "large.jpg", "large.png")]
+    for path, side in zip(paths, (111, 112, 112), strict=True):
+        Image.fromarray(PIXELS[0]).resize((200, side)).save(path)
+    first = Extractor(WEIGHTS, 28)
+    changes = [{"arithmetic": each} for each in ("float32", "int8", "int8-coarse", "bfloat16")]
+    changes += [{"decoding": Decoding(*each)} for each in [("white",), (), ("white", (0, 9))]]
+    for change in [*changes, {"draft": True}, {}]:
+        features.features_of(dataclasses.replace(first, **change), first.files(paths))
+    assert computed == [[0, 1, 2]] * len(changes) + [[1], []]
+
+
+def test_an_accelerator_computes_the_exact_features(computed, monkeypatch):
+    assert Extractor(WEIGHTS, 28).fastest().fast
+    monkeypatch.setattr(extractor, "is_on_cpu", lambda: False)
+    assert Extractor(WEIGHTS, 28).fastest() == Extractor(WEIGHTS, 28)
+
+
+@pytest.mark.parametrize("fault", [np.nan, 0, [1, 0, 0.5]])
+def test_one_poor_image_among_many_is_found_on_every_call(computed, monkeypatch, caplog, fault):
+    def straying(encoder, _):
+        def encode(image):
+            is_poor = encoder.fast and image[..., 2].min() == 255
+            return mean_colours(encoder)(image) * (np.float32(fault) if is_poor else 1)
+
+        return encode
+
+    monkeypatch.setattr(runtimes, "load", straying)
+    images = np.random.default_rng(0).integers(256, size=(150, 14, 14, 3), dtype=np.uint8)
+    embed(images, image_size=14, fast=True)
+    assert "exact encoder" not in caplog.text
+    images[77] = (0, 200, 255)
+    for _ in range(2):
+        np.testing.assert_array_equal(embed(images, image_size=14, fast=True)[77], (0, 200, 255))
+    assert caplog.text.count("The exact encoder is used instead") == 2
 
 
 def test_all_layers_serve_the_last_but_not_the_other_way(computed, folder):
@@ -124,18 +158,24 @@ def test_all_layers_serve_the_last_but_not_the_other_way(computed, folder):
     assert (every.shape, computed[1:]) == ((21, 15), [list(range(21)), []])
 
 
-def test_white_marks_are_shown_or_counted(computed, tmp_path, caplog):
-    for name, colour in {"a.png": "white", "b.png": "white", "c.png": "black"}.items():
+def test_white_marks_are_shown_unless_the_ground_is_white(computed, tmp_path):
+    for name, colour in {"a.png": "white", "b.png": "black"}.items():
         image = Image.new("RGBA", (28, 28))
         image.paste(colour, (0, 0, 14, 28))
         image.save(tmp_path / name)
     paths = sorted(tmp_path.glob("*.png"))
-    np.testing.assert_allclose(embed(paths, image_size=28)[:, 0], [255, 255, 127.5])
-    assert "2 images, such as" in caplog.text
-    caplog.clear()
-    shown = embed(paths, image_size=28, ground="contrast")
-    np.testing.assert_allclose(shown[:, 0], [191.5, 191.5, 127.5])
-    assert "white marks" not in caplog.text
+    np.testing.assert_allclose(embed(paths, image_size=28)[:, 0], [191.5, 127.5])
+    np.testing.assert_allclose(embed(paths, image_size=28, ground="white")[:, 0], [255, 127.5])
+
+
+def test_deep_images_share_a_scale_that_is_named_and_can_be_given(computed, tmp_path, caplog):
+    paths = [tmp_path / "cold.tif", tmp_path / "warm.tif"]
+    for path, kelvin in zip(paths, (280, 300), strict=True):
+        Image.fromarray(np.float32(kelvin + PIXELS[0, ..., 0] / 25)).save(path)
+    both = embed(paths, image_size=28)
+    assert both[1, 0] - both[0, 0] > 100
+    assert "give scale=(280.0, 312.0)" in caplog.text
+    np.testing.assert_array_equal(embed(paths[1], image_size=28, scale=(280, 312)), both[1:])
 
 
 @pytest.mark.parametrize("option", [{"layers": "auto"}, {"ground": "black"}])
@@ -144,12 +184,15 @@ def test_an_unknown_option_is_refused(computed, option):
         embed(PIXELS, **option)
 
 
-def test_the_stored_form_keeps_the_settings_and_earlier_ones_take_the_defaults():
-    extractor = Extractor(WEIGHTS, 28, layers="all", fast=True, ground="contrast")
-    arrays = {name: np.asarray(value) for name, value in extractor.to_arrays().items()}
-    opened = Extractor.from_arrays(arrays)
-    assert (opened.size, opened.layers, opened.fast, opened.ground) == (28, "all", True, "contrast")
-    assert opened.weights_digest == extractor.weights_digest
-    del arrays["layers"], arrays["fast"], arrays["ground"]
-    earlier = Extractor.from_arrays(arrays)
-    assert (earlier.layers, earlier.fast, earlier.ground) == ("last", False, "white")
+def test_the_stored_form_keeps_the_settings(computed):
+    decoding = Decoding(scale=(280, 312), pages="max")
+    encoder = Extractor(WEIGHTS, 28, layers="all", arithmetic="int8", decoding=decoding, draft=True)
+    opened = Extractor.from_arrays({key: np.asarray(x) for key, x in encoder.to_arrays().items()})
+    assert dataclasses.replace(opened, weights=WEIGHTS) == encoder
+    assert opened.identity == encoder.identity
+
+
+@pytest.mark.parametrize(("fitted", "kept"), [("int8", "int8"), ("bfloat16", "float32")])
+def test_a_model_predicts_as_an_onnx_file_can(fitted, kept):
+    encoder = Extractor(WEIGHTS, 28, arithmetic=fitted, draft=True).for_prediction()
+    assert (encoder.arithmetic, encoder.draft) == (kept, False)

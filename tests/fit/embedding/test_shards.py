@@ -4,6 +4,8 @@ import argparse
 import shlex
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
@@ -12,8 +14,9 @@ from tests.launch.test_launchers import Machine
 from wsc_jax import embed
 from wsc_jax.cli import embed as command
 from wsc_jax.errors import UserError
-from wsc_jax.fit.embedding import batches, extractor, shards
-from wsc_jax.images.files import list_images, scan_images
+from wsc_jax.fit.embedding import batches, shards
+from wsc_jax.images.files import scan_images
+from wsc_jax.images.listing import find_images
 from wsc_jax.models.pretrained import Pretrained
 
 FLAGS = ("--no-fast", "--image-size", "42")
@@ -21,10 +24,9 @@ FLAGS = ("--no-fast", "--image-size", "42")
 
 @pytest.fixture
 def out(computed, monkeypatch, tmp_path):
-    for module in (extractor, shards):
-        monkeypatch.setattr(module, "load_pretrained", lambda _: WEIGHTS)
+    monkeypatch.setattr(shards, "load_pretrained", lambda _: WEIGHTS)
     monkeypatch.setattr(command, "start_jax", lambda: None)
-    return tmp_path / "my features"
+    return tmp_path / "Birds [2024]" / "my features"
 
 
 def wsc_embed(*arguments):
@@ -34,7 +36,10 @@ def wsc_embed(*arguments):
 
 
 def read(out, folder, **flags):
-    stored, found = shards.FeatureFolder(out), scan_images(folder, list_images(folder)).digests
+    stored, found = (
+        shards.FeatureFolder(out),
+        scan_images(folder, find_images(folder).names).digests,
+    )
     source = stored.extractor(**flags)
     return stored.read(source, folder, list(found), list(found.values()), source.width)
 
@@ -81,6 +86,31 @@ def test_changed_and_added_images_are_named_and_renamed_ones_are_found(out, fold
     assert "22 images; 2 are new" in capsys.readouterr().out
 
 
+def test_parquet_rows_have_the_features_of_their_files(out, folder, tmp_path):
+    rows = [{"bytes": path.read_bytes(), "path": path.name} for path in sorted(folder.iterdir())]
+    pq.write_table(pa.table({"image": rows}), table := tmp_path / "train.parquet", row_group_size=8)
+    wsc_embed(table, "--out", out, *FLAGS)
+    expected = embed(folder, image_size=42, layers="all")
+    np.testing.assert_array_equal(read(out, table), expected)
+    np.testing.assert_array_equal(embed(table, image_size=42, layers="all"), expected)
+
+
+def test_every_shard_takes_the_first_one_s_scale_and_pages(out, tmp_path):
+    (stacks := tmp_path / "stacks").mkdir()
+    for number, pixels in enumerate(PIXELS[:6]):
+        first, *more = map(Image.fromarray, np.float32(280 + 4 * number + pixels.T / 25))
+        first.save(stacks / f"{number}.tif", save_all=True, append_images=more)
+    with pytest.raises(UserError, match="--pages"):
+        wsc_embed(stacks, "--out", out, *FLAGS)
+    wsc_embed(stacks, "--out", out, "--shard=0/2", "--pages=max", *FLAGS)
+    wsc_embed(stacks, "--out", out, "--shard=1/2")
+    stored = shards.FeatureFolder(out)
+    found = scan_images(stacks, find_images(stacks).names, stored.extractor().decoding).digests
+    features = stored.read(stored.extractor(), stacks, list(found), list(found.values()), 3)
+    np.testing.assert_array_equal(features, embed(stacks, image_size=42, pages="max"))
+    assert (np.diff(features[:, 0]) > 20).all()
+
+
 def test_an_unreadable_image_is_named_and_left_out(out, folder, caplog):
     (folder / "03.png").write_bytes(b"not an image")
     wsc_embed(folder, "--out", out, *FLAGS)
@@ -94,6 +124,7 @@ def test_an_unreadable_image_is_named_and_left_out(out, folder, caplog):
         ({"image_size": 56}, "made with --image-size 42"),
         ({"fast": True}, "made with --no-fast"),
         ({"layers": "all"}, "made with --layers last"),
+        ({"pages": "max"}, "made with --pages left out"),
         ({"weights": "other"}, "made with --weights facebook/dinov2-small"),
         ({}, "facebook/dinov2-small or wsc_jax has changed"),
     ],
@@ -101,7 +132,7 @@ def test_an_unreadable_image_is_named_and_left_out(out, folder, caplog):
 def test_another_encoder_is_refused(out, folder, monkeypatch, flags, cause):
     wsc_embed(folder, "--out", out, "--layers", "last", *FLAGS)
     if "dinov2" in cause:
-        other = Pretrained("dinov2_small", WEIGHTS.variables, (0.5,), (1,))
+        other = Pretrained(WEIGHTS.backbone, WEIGHTS.variables, (0.5,), (1,))
         monkeypatch.setattr(shards, "load_pretrained", lambda _: other)
     with pytest.raises(UserError, match=f"another encoder.*{cause}.*wsc embed"):
         read(out, folder, **flags)
@@ -122,7 +153,7 @@ def test_a_foreign_or_damaged_part_is_named(out, folder, tmp_path):
 def test_another_programs_description_is_kept(out, folder):
     with pytest.raises(UserError, match=r"holds no features.*wsc embed"):
         read(out, folder)
-    out.mkdir()
+    out.mkdir(parents=True)
     (out / "features.json").write_text("[]")
     with pytest.raises(UserError, match=r"features\.json"):
         wsc_embed(folder, "--out", out, *FLAGS)

@@ -2,7 +2,6 @@
 
 import collections
 import functools
-import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
@@ -10,9 +9,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from wsc_jax import runtime
-from wsc_jax.fit.embedding import quantised
-from wsc_jax.fit.embedding.extractor import Extractor
+from wsc_jax.fit.embedding import runtimes
+from wsc_jax.fit.embedding.extractor import Extractor, is_on_cpu
+from wsc_jax.fit.embedding.runtimes import usable_cores
 from wsc_jax.images.files import scale_image
 from wsc_jax.images.rows import Rows
 from wsc_jax.progress import progress_bar
@@ -20,31 +19,43 @@ from wsc_jax.progress import progress_bar
 # A CPU is fastest when a batch stays in its cache, and each core has one of its own.
 BATCH_ON_CPU, BATCH_ON_ACCELERATOR = 4, 32
 MOST_THREADS = 16  # for XLA, which has threads of its own too
-MOST_FAST_THREADS = 64
+MOST_GRAPH_THREADS = 64
 
 Batches = Iterator[tuple[np.ndarray, np.ndarray]]  # rows' numbers, and a result for each row
 
 
-@functools.cache
-def is_on_cpu() -> bool:
-    """Whether JAX would compute on the CPU. It is loaded only if it might not."""
-    if runtime.runs_on_cpu():
-        return True
-    import jax
-
-    return jax.default_backend() == "cpu"
-
-
 def computed_features(extractor: Extractor, images: Rows, rows: np.ndarray) -> Batches:
     """Batches of `rows` in order. No image's features depend on the others in its batch."""
+    if not _takes_the_graph(extractor, images):
+        return over_devices(extractor.apply, extractor.weights.variables, images, rows)
+    batches = _through_graph(extractor, images, rows)
+    return ((batch, values.reshape(len(batch), -1)) for batch, values in batches)
+
+
+def computed_tokens(extractor: Extractor, images: Rows, rows: np.ndarray, blocks: int) -> Batches:
+    """The same for a transformer's `Pretrained.tokens`, of images that have its size."""
+    if _takes_the_graph(extractor, images):
+        return _through_graph(extractor, images, rows, blocks)
+    weights = extractor.weights
+
+    def tokens(params: Any, pixels: Any) -> Any:
+        return weights.tokens(params, pixels / 255, blocks, np.float32, extractor.layers)
+
+    return over_devices(tokens, weights.variables["params"], images, rows)
+
+
+def _takes_the_graph(extractor: Extractor, images: Rows) -> bool:
+    """On a CPU it needs no compiling. The trainer's images of other sizes are resized in JAX."""
+    fits = extractor.has_graph and images.shape[1:] == (extractor.size, extractor.size, 3)
+    return extractor.fast or (fits and is_on_cpu())
+
+
+def _through_graph(
+    extractor: Extractor, images: Rows, rows: np.ndarray, blocks: int | None = None
+) -> Batches:
     if not len(rows):
         return iter(())
-    weights, size = extractor.weights, extractor.size
-    if not extractor.fast:
-        return over_devices(
-            extractor.apply, weights.variables, images, rows, is_transformer=weights.is_transformer
-        )
-    encode = quantised.load(extractor)
+    encode, size = runtimes.load(extractor, blocks), extractor.size
 
     def compute(_: int, batch: np.ndarray) -> np.ndarray:
         pixels: Any = images[batch]
@@ -52,28 +63,21 @@ def computed_features(extractor: Extractor, images: Rows, rows: np.ndarray) -> B
             pixels = [scale_image(Image.fromarray(image), size) for image in pixels]
         return np.stack([encode(image) for image in pixels])
 
-    threads = min(_cores(), MOST_FAST_THREADS)
+    threads = min(usable_cores(), MOST_GRAPH_THREADS)
     return _in_threads(compute, rows, min(BATCH_ON_CPU, -(-len(rows) // threads)), threads)
 
 
 def over_devices(
-    function: Callable[[Any, Any], Any],
-    weights: Any,
-    images: Rows,
-    rows: np.ndarray,
-    *,
-    is_transformer: bool = False,
+    function: Callable[[Any, Any], Any], weights: Any, images: Rows, rows: np.ndarray
 ) -> Batches:
     """Batches of `rows` in order, each with `function(weights, its images)`, which JAX traces."""
     if not len(rows):
         return iter(())
     import jax
 
-    on_cpu = jax.default_backend() == "cpu"
-    size = BATCH_ON_CPU if on_cpu else BATCH_ON_ACCELERATOR
+    size = BATCH_ON_CPU if is_on_cpu() else BATCH_ON_ACCELERATOR
     devices = jax.local_devices()[: -(-len(rows) // size)]
-    options = runtime.matrix_product_options() if on_cpu and is_transformer else {}
-    traced = jax.jit(function, compiler_options=options)
+    traced = jax.jit(function)
     filler = np.zeros((size, *images.shape[1:]), images.dtype)
 
     def compiled_for(device: Any) -> Callable[[np.ndarray], Any]:
@@ -87,7 +91,7 @@ def over_devices(
         filled = np.resize(images[batch], filler.shape)  # One shape, so one compilation.
         return np.asarray(programs[number % len(programs)](filled))[: len(batch)]
 
-    return _in_threads(compute, rows, size, max(min(_cores(), MOST_THREADS), len(devices)))
+    return _in_threads(compute, rows, size, max(min(usable_cores(), MOST_THREADS), len(devices)))
 
 
 def _in_threads(
@@ -107,8 +111,3 @@ def _in_threads(
                 batch, outputs = batches[number - 2 * threads], pending.popleft().result()
                 bar.update(len(batch))
                 yield batch, outputs
-
-
-def _cores() -> int:
-    """Those that this process may use, which under Slurm are not all."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,15 +1,19 @@
-"""A fixed encoder, with how it sees images. Only `apply` loads JAX."""
+"""A fixed encoder, with how it sees images. Only `apply` needs JAX."""
 
 import dataclasses
+import functools
 import logging
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from wsc_jax import runtime
 from wsc_jax.errors import check_choice
-from wsc_jax.images.decoding import GROUNDS, Source
+from wsc_jax.fit.embedding.runtimes import fastest_arithmetic
+from wsc_jax.images.decoding import DEFAULT, PLAIN, Decoding
 from wsc_jax.images.files import ImageFiles
+from wsc_jax.images.sources import Source
 from wsc_jax.models.pretrained import (
     DEFAULT_WEIGHTS,
     LAST_STAGES,
@@ -39,19 +43,48 @@ class Extractor:
     size: int
     mirror: bool = False
     layers: str = "last"  # "all" adds the inner layers' features after the last one's
-    fast: bool = False  # in 8-bit integers, where that is possible and close enough
-    ground: str = "white"  # what shows through a transparent image
+    arithmetic: str = "float32"  # a transformer's may be any that `onnx_transformer` writes
+    decoding: Decoding = PLAIN
+    draft: bool = False  # whether a large JPEG is decoded at a smaller size
 
     def __post_init__(self) -> None:
         check_choice("layers", self.layers, LAYERS)
-        check_choice("ground", self.ground, GROUNDS)
+
+    @property
+    def fast(self) -> bool:
+        return self.arithmetic != "float32"
+
+    @property
+    def ground(self) -> str:
+        return self.decoding.ground
+
+    @property
+    def has_graph(self) -> bool:
+        """Whether `runtimes` can compute its features."""
+        is_plain = not self.mirror and self.size == self.weights.rounded(self.size)
+        return self.weights.is_transformer and is_plain
+
+    def exact(self) -> "Extractor":
+        return dataclasses.replace(self, arithmetic="float32", draft=False)
+
+    def fastest(self) -> "Extractor":
+        """On this machine. An accelerator is quickest with the exact encoder."""
+        if not self.has_graph or not is_on_cpu():
+            return self.exact()
+        return dataclasses.replace(self, arithmetic=fastest_arithmetic(), draft=True)
+
+    def for_prediction(self) -> "Extractor":
+        """What a model keeps: without the shortcuts that an ONNX file could not take too."""
+        if self.arithmetic == "bfloat16":
+            return self.exact()
+        return dataclasses.replace(self, draft=False)
 
     def files(self, paths: Sequence[Source]) -> ImageFiles:
         """Whole images, as this encoder is shown them."""
-        return ImageFiles(paths, self.size, whole=True, ground=self.ground)
+        return ImageFiles(paths, self.size, whole=True, decoding=self.decoding, draft=self.draft)
 
     def apply(self, variables: Mapping[str, Any], images: "Array") -> "Array":
-        """The exact features, as a pure function, whatever `fast` says."""
+        """The exact features, as a pure function, whatever its `arithmetic`."""
         import jax
         import jax.numpy as jnp
 
@@ -82,16 +115,31 @@ class Extractor:
         views = (weights.backbone, self.size, self.mirror, LAST_STAGES, weights.mean, weights.std)
         return weights.digest(repr(views))
 
+    @property
+    def identity(self) -> str:
+        """Differs between two extractors that give the same pixels other features."""
+        return f"{self.weights_digest} {self.layers} {self.arithmetic}"
+
     def to_arrays(self) -> dict[str, Any]:
         settings = {name: value for name, value in vars(self).items() if name != "weights"}
-        return {**self.weights.to_arrays(), **settings}
+        return {**self.weights.to_arrays(), **settings, "decoding": self.decoding.to_json()}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Extractor":
-        """A setting that an earlier version did not store takes its default."""
         names = (field.name for field in dataclasses.fields(cls)[1:])
-        settings = {name: np.asarray(arrays[name]).item() for name in names if name in arrays}
+        settings = {name: np.asarray(arrays[name]).item() for name in names}
+        settings["decoding"] = Decoding.from_json(settings["decoding"])
         return cls(Pretrained.from_arrays(arrays), **settings)
+
+
+@functools.cache
+def is_on_cpu() -> bool:
+    """Whether JAX would compute on the CPU. It is loaded only if it might not."""
+    if runtime.runs_on_cpu():
+        return True
+    import jax
+
+    return jax.default_backend() == "cpu"
 
 
 def new_extractor(
@@ -100,15 +148,17 @@ def new_extractor(
     image_size: int | None,
     fast: bool | None,
     layers: str,
-    ground: str = "contrast",
+    decoding: Decoding | str = DEFAULT,
 ) -> Extractor:
     """From the flags of `wsc fit` or `wsc embed`, which are None if they were not given."""
+    if isinstance(decoding, str):
+        decoding = Decoding(decoding)
     pretrained = load_pretrained(DEFAULT_WEIGHTS if weights is None else weights)
     size = pretrained.rounded(image_size or DEFAULT_SIZE)
     if size != (image_size or size):
         logger.info(f"The image size is rounded to {size}, a whole number of patches.")
-    extractor = Extractor(pretrained, size, fast=fast is not False, ground=ground)
-    return with_layers(extractor, count, layers)
+    extractor = with_layers(Extractor(pretrained, size, decoding=decoding), count, layers)
+    return extractor if fast is False else extractor.fastest()
 
 
 def with_layers(extractor: Extractor, count: int, layers: str) -> Extractor:

@@ -13,22 +13,22 @@ from pathlib import Path
 import numpy as np
 
 from wsc_jax.cache import cache_folder
-from wsc_jax.errors import UserError, check_range
-from wsc_jax.fit.embedding import quantised
-from wsc_jax.fit.embedding.batches import Batches, computed_features, is_on_cpu
-from wsc_jax.fit.embedding.extractor import DEFAULT_SIZE, Extractor
-from wsc_jax.images.decoding import ImageBytes, fades_on_white
-from wsc_jax.images.files import ImageFiles, ScaledImages, UnreadableImage, list_images
-from wsc_jax.images.rows import Rows
-from wsc_jax.models.pretrained import DEFAULT_WEIGHTS, load_pretrained
+from wsc_jax.errors import UserError, check_choice, check_range
+from wsc_jax.fit.embedding.batches import Batches, computed_features
+from wsc_jax.fit.embedding.extractor import DEFAULT_SIZE, Extractor, new_extractor
+from wsc_jax.images.decoding import Decoding, describe
+from wsc_jax.images.files import ImageFiles, ScaledImages, with_scale
+from wsc_jax.images.listing import find_images
+from wsc_jax.images.rows import Rows, Selection
+from wsc_jax.images.sources import Crop, Source, digest_of, opened, source_at
+from wsc_jax.models.pretrained import DEFAULT_WEIGHTS, LAYERS
 from wsc_jax.progress import progress_bar
 
 logger = logging.getLogger(__name__)
 
 ROWS_A_LOOKUP = 256
-IMAGES_A_CHECK = 4
-MANY_IMAGES = 1000  # beside which a check of their own costs little
-LEAST_COSINE = 0.98  # between fast and exact features, as a mean over the images of a check
+LEAST_COSINE = 0.98  # between fast and exact features, for every image and layer that is checked
+FEWEST_CHECKED, SHARE_CHECKED, MOST_CHECKED = 4, 0.02, 32
 _TABLE = "CREATE TABLE IF NOT EXISTS features (image BLOB PRIMARY KEY, value BLOB, checksum INT)"
 
 PathLike = str | os.PathLike[str]
@@ -41,149 +41,155 @@ def embed(
     *,
     fast: bool = False,
     layers: str = "last",
-    ground: str = "white",
+    ground: str = "contrast",
+    scale: tuple[float, float] | None = None,
+    pages: str | None = None,
 ) -> np.ndarray:
-    """The features `float32[N, F]` that a pretrained encoder gives each whole image.
+    """The features that a pretrained encoder gives each whole image.
+
+    Features are cached by each image's content, so a second call computes only what is new.
 
     Args:
-      images: a folder, whose images come in the order of their sorted relative paths; one path
-        or several; or an array `uint8[N, H, W, 3]`.
+      images: a folder, whose images come in the order of their sorted relative paths; a Parquet
+        file with the images inside; one path or several; or an array `uint8[N, H, W, 3]`.
       weights: a Hugging Face name, a folder laid out like one, or a safetensors file.
       image_size: the side of the square to which images are scaled. It is rounded to a whole
         number of the encoder's patches.
-      fast: on a CPU, run a transformer in 8-bit integers, if that is close to the exact one.
+      fast: on a CPU, run a transformer in 8-bit integers or bfloat16. The most unlike images are
+        checked, and if one has a cosine below 0.98 with its exact features, all are exact.
       layers: "last", or "all" for those features followed by the inner layers' mean patches.
-      ground: what a transparent image is laid on: "white", or "contrast", which is grey under
-        white marks.
+      ground: what a transparent image is laid on: "contrast", which is white, but grey under
+        white marks; or "white".
+      scale: the values that are black and white in 16-bit and float images. By default they are
+        measured on `images`, so give them when features of several calls must be comparable.
+      pages: what to take from a stack of pages: a page's number, "middle", "max", "min" or "mean".
 
-    Features are cached by each image's content, so a second call computes only what is new.
+    Returns:
+      `float32[N, F]`, with a row for each image.
     """
     check_range("image_size", image_size, 14, 1024)
-    rows = _as_rows(images, image_size)
-    pretrained = load_pretrained(weights)
-    size = pretrained.rounded(image_size)
-    extractor = Extractor(pretrained, size, layers=layers, fast=bool(fast), ground=ground)
-    return features_of(extractor, dataclasses.replace(rows, size=size))
+    check_choice("layers", layers, LAYERS)
+    rows, decoding = _as_rows(images, image_size), Decoding(ground, scale, pages)
+    if isinstance(rows, ImageFiles):
+        decoding = with_scale(decoding, rows.paths)
+    if decoding.scale and scale is None:
+        logger.warning(f"To put other images on the same scale, give scale={decoding.scale}.")
+    flags = (os.fspath(weights), image_size, bool(fast), layers, decoding)
+    extractor = new_extractor(rows.shape[0], *flags)
+    return checked_features(extractor, dataclasses.replace(rows, size=extractor.size))[1]
 
 
-def features_of(extractor: Extractor, images: Rows) -> np.ndarray:
+def checked_features(
+    extractor: Extractor, images: Rows, digests: Sequence[str] | None = None
+) -> tuple[Extractor, np.ndarray]:
+    """`extractor` and its `features_of`, or its exact form and those, if it strays from them."""
+    features = features_of(extractor, images, digests)
+    if not extractor.fast or not len(features):
+        return extractor, features
+    count = int(np.clip(SHARE_CHECKED * len(features), FEWEST_CHECKED, MOST_CHECKED))
+    rows, exact = _most_unlike(features[:, : extractor.last_width], count), extractor.exact()
+    wanted = features_of(exact, _some(images, rows), quiet=True)
+    a, b = (x.reshape(-1, extractor.last_width) for x in (features[rows], wanted))
+    lengths = np.linalg.norm(a, axis=1) * np.linalg.norm(b, axis=1)
+    cosine = np.min((a * b).sum(axis=1) / np.maximum(lengths, 1e-30))
+    if cosine >= LEAST_COSINE:
+        return extractor, features
+    logger.warning(
+        f"On one of these images, the fast encoder's features have a cosine of only {cosine:.3f} "
+        "with the exact ones. The exact encoder is used instead, which is slower."
+    )
+    return exact, features_of(exact, images, digests)
+
+
+def checked(extractor: Extractor, images: Rows) -> Extractor:
+    """The extractor of `checked_features`, judged by an even sample of the images."""
+    rows = np.arange(0, images.shape[0], images.shape[0] // (2 * MOST_CHECKED) + 1)
+    return checked_features(extractor, _some(images, rows))[0] if extractor.fast else extractor
+
+
+def _most_unlike(features: np.ndarray, count: int) -> np.ndarray:
+    """Rows that are each the least like all before, so that a rare kind of image is among them."""
+    lengths = np.sqrt(np.einsum("ij,ij->i", features, features)) + 1e-30
+    nearest, rows = np.full(len(features), -np.inf), []
+    for _ in range(count):
+        rows.append(nearest.argmin())
+        nearest = np.maximum(nearest, features @ features[rows[-1]] / lengths / lengths[rows[-1]])
+    return np.unique(rows)
+
+
+def _some(images: Rows, rows: np.ndarray) -> Rows:
+    if isinstance(images, ImageFiles):
+        return dataclasses.replace(images, paths=[images.paths[row] for row in rows])
+    return Selection(images, rows)
+
+
+def features_of(
+    extractor: Extractor, images: Rows, digests: Sequence[str] | None = None, *, quiet: bool = False
+) -> np.ndarray:
     features = np.empty((images.shape[0], extractor.width), np.float32)
-    for rows, values in feature_batches(extractor, images):
+    for rows, values in feature_batches(extractor, images, digests, quiet=quiet):
         features[rows] = values
     return features
 
 
-def feature_batches(extractor: Extractor, images: Rows) -> Batches:
-    """Some rows' numbers and their features at a time, in any order, until all have come."""
-    count = images.shape[0]
-    extractor = checked(extractor, images, on_these=count > MANY_IMAGES)
-    images, cache = _as_seen_by(extractor, images), FeatureCache(extractor)
+def feature_batches(
+    extractor: Extractor, images: Rows, digests: Sequence[str] | None = None, *, quiet: bool = False
+) -> Batches:
+    """Some rows' numbers and their features at a time, in any order, until all have come.
+
+    `digests` are those that a scan found. A file that has changed since is then an error.
+    """
+    if isinstance(images, ImageFiles):
+        images = dataclasses.replace(images, decoding=extractor.decoding, draft=extractor.draft)
+    count, cache = images.shape[0], FeatureCache(extractor)
     missing: dict[int, bytes] = {}
     with progress_bar(count, "Finding cached features") as bar:
         for rows in np.split(np.arange(count), range(ROWS_A_LOOKUP, count, ROWS_A_LOOKUP)):
-            keys = dict(zip(rows.tolist(), _keys(images, rows), strict=True))
+            keys = dict(zip(rows.tolist(), _keys(images, rows, digests), strict=True))
             found = cache.read(list(keys.values()))
             missing |= {row: key for row, key in keys.items() if key not in found}
             if known := [row for row in keys if row not in missing]:
                 yield np.array(known), np.stack([found[keys[row]] for row in known])
             bar.update(len(rows))
-    logger.info(f"Computing the features of {len(missing):,} of {count:,} images.")
-    _warn_of_white_marks(images, list(missing))
+    if not quiet:
+        logger.info(f"Computing the features of {len(missing):,} of {count:,} images.")
     for rows, values in computed_features(extractor, images, np.array(list(missing), int)):
         # A file that was replaced in the meantime must not be stored under either content.
-        now = zip(rows.tolist(), _keys(images, rows), values, strict=True)
+        now = zip(rows.tolist(), _keys(images, rows, digests), values, strict=True)
         cache.write({key: value for row, key, value in now if key == missing[row]})
         yield rows, values
 
 
-def checked(extractor: Extractor, images: Rows, *, on_these: bool = True) -> Extractor:
-    """`extractor`, or its exact form where the fast one cannot run or strays from it.
-
-    Unless `on_these`, it is enough that this processor has passed on other images.
-    """
-    if not extractor.fast:
-        return extractor
-    exact, count = dataclasses.replace(extractor, fast=False), images.shape[0]
-    if extractor.mirror or not extractor.weights.is_transformer or not is_on_cpu():
-        return exact
-    rows = np.unique(np.linspace(0, count - 1, min(count, IMAGES_A_CHECK)).astype(int))
-    cache, drafts = FeatureCache(extractor), _as_seen_by(extractor, images)
-    passed, keys = quantised.processor().encode(), _keys(drafts, rows)
-    needed = {passed, *(keys if on_these else ())}
-    if not count or cache.read(list(needed)).keys() == needed:
-        return extractor
-
-    originals = ScaledImages(_as_seen_by(exact, images)[rows], extractor.size)
-    last = dataclasses.replace(exact, layers="last")
-    wanted, got = (
-        np.concatenate([values for _, values in computed_features(*each)])
-        for each in ((last, originals, np.arange(len(rows))), (extractor, drafts, rows))
-    )
-    leading = got[:, : last.width]
-    lengths = np.linalg.norm(wanted, axis=1) * np.linalg.norm(leading, axis=1)
-    cosine = np.mean((wanted * leading).sum(axis=1) / np.maximum(lengths, 1e-30))
-    if not cosine >= LEAST_COSINE:
-        logger.warning(
-            f"On {len(rows)} of these images, the fast encoder's features have a cosine of only "
-            f"{cosine:.3f} with the exact ones. The exact encoder is used instead, which is slower."
-        )
-        return exact
-    now = zip(keys, _keys(drafts, rows), got, strict=True)
-    cache.write({passed: got[0], **{key: value for key, again, value in now if key == again}})
-    return extractor
-
-
-def _as_seen_by(extractor: Extractor, images: Rows) -> Rows:
-    if isinstance(images, ImageFiles):
-        return dataclasses.replace(images, ground=extractor.ground, draft=extractor.fast)
-    return images
-
-
-def _warn_of_white_marks(images: Rows, rows: list[int]) -> None:
-    if not isinstance(images, ImageFiles) or images.ground != "white":
-        return
-    if faded := [row for row in rows if fades_on_white(images.paths[row])]:
-        logger.warning(
-            f"{len(faded):,} images, such as {images.paths[faded[0]]}, have white marks on a "
-            "transparent ground, and come out blank or faint on white. `embed` shows them with "
-            'ground="contrast", and so does a new `wsc fit`.'
-        )
-
-
-def _keys(images: Rows, rows: np.ndarray) -> list[bytes]:
+def _keys(images: Rows, rows: np.ndarray, digests: Sequence[str] | None) -> list[bytes]:
     if not isinstance(images, ImageFiles):
         shape = repr(images.shape[1:]).encode()
         return [hashlib.sha256(shape + image.tobytes()).digest() for image in images[rows]]
-    # Hashing a photo is much quicker than decoding it.
-    reading = (
-        f"ImageFiles(paths=(), size={images.size}, whole={images.whole}, exact={images.exact})"
-    )
-    keys = []
-    for content in (content_of(images.paths[row]) for row in rows):
-        is_jpeg = content.startswith(b"\xff\xd8")  # and so the same on any ground
-        ground = "" if is_jpeg or images.ground == "white" else images.ground
-        keys.append(hashlib.sha256((ground + reading).encode() + content).digest())
+    reading, keys = f"{images.size} {images.whole} {images.exact} {images.decoding.to_json()}", []
+    for row in rows:
+        digest = digest_of(source := images.paths[row])  # It is much quicker than decoding.
+        if digests is not None and digest != digests[row]:
+            raise UserError(
+                f"The image {source} changed while this command ran. Run it again, and leave the "
+                "images as they are until it ends."
+            )
+        is_drafted = images.draft and _has_draft(source, images.size)
+        keys.append(hashlib.sha256(f"{digest} {reading} {is_drafted}".encode()).digest())
     return keys
 
 
-def content_of(path: PathLike | ImageBytes) -> bytes:
-    if isinstance(path, ImageBytes):
-        return path.getvalue()
-    try:
-        return Path(path).read_bytes()
-    except OSError as error:
-        raise UnreadableImage(Path(path), error.strerror or str(error)) from error
+def _has_draft(source: Source, size: int) -> bool:
+    """Any other image has the same features in a fit and in a prediction."""
+    with opened(source) as stream:
+        is_jpeg = not isinstance(source, Crop) and stream.read(2) == b"\xff\xd8"
+    return is_jpeg and min(describe(source)[:2]) >= 4 * size
 
 
 def _as_rows(
     images: PathLike | Sequence[PathLike] | np.ndarray, size: int
 ) -> ImageFiles | ScaledImages:
     if isinstance(images, str | os.PathLike):
-        path = Path(images).expanduser()
-        paths = [path] if path.is_file() else [path / file for file in list_images(path)]
-        if not paths:
-            raise UserError(f"{path} holds no images. Give a folder of JPEG, PNG or similar files.")
-        return ImageFiles(paths, size, whole=True)
+        root, names = listed(Path(images).expanduser())
+        return ImageFiles([source_at(root, name) for name in names], size, whole=True)
     items: Sequence = images if hasattr(images, "shape") else list(images)  # type: ignore[assignment]
     if all(isinstance(item, str | os.PathLike) for item in items):
         return ImageFiles([Path(item).expanduser() for item in items], size, whole=True)
@@ -195,6 +201,14 @@ def _as_rows(
         ) from error
 
 
+def listed(path: Path) -> tuple[Path, list[str]]:
+    """The folder of a data set's images and their names, after naming what is left out."""
+    root, names, skipped = find_images(path)
+    for name, reason in [*skipped.items()][:1]:
+        logger.warning(f"{len(skipped):,} file(s) are not read, such as {name!r}: {reason}.")
+    return root, names
+
+
 class FeatureCache:
     """One extractor's features by the content of each image, in the user's cache.
 
@@ -203,12 +217,8 @@ class FeatureCache:
     """
 
     def __init__(self, extractor: Extractor) -> None:
-        folder, name = cache_folder("features"), extractor.weights_digest
-        # Earlier versions kept an accelerator's rounded features under the plain name.
-        kinds = {"layers": extractor.layers == "all", f"fast{quantised.VERSION}": extractor.fast}
-        kinds["float32"] = not is_on_cpu()
-        suffix = "".join(f"-{kind}" for kind, applies in kinds.items() if applies)
-        self.path = folder and folder / f"{name[:32]}{suffix}.sqlite"
+        folder, name = cache_folder("features"), extractor.identity.replace(" ", "-")
+        self.path = folder and folder / f"{name}.sqlite"
         # All layers' features begin with the last one's, so `wsc fit` computes them once.
         self._wider = None
         if extractor.layers == "last" and not extractor.mirror:

@@ -5,6 +5,7 @@ whole and are never changed, so nothing is locked. Features are found by an imag
 """
 
 import dataclasses
+import fnmatch
 import hashlib
 import logging
 import os
@@ -18,16 +19,16 @@ from typing import Any
 import numpy as np
 
 from wsc_jax.errors import UserError
-from wsc_jax.files import check_version
-from wsc_jax.fit.embedding import quantised
 from wsc_jax.fit.embedding.batches import computed_features
 from wsc_jax.fit.embedding.extractor import Extractor
-from wsc_jax.fit.embedding.features import IMAGES_A_CHECK, checked, content_of
-from wsc_jax.images.decoding import ImageBytes
-from wsc_jax.images.files import ImageFiles, UnreadableImage, load_image, scan_images
+from wsc_jax.fit.embedding.features import MOST_CHECKED
+from wsc_jax.images.decoding import Decoding
+from wsc_jax.images.files import ImageFiles, load_image, scan_images
+from wsc_jax.images.sources import ImageBytes, UnreadableImage, content_of, source_at, split_box
 from wsc_jax.models.pretrained import DEFAULT_WEIGHTS, load_pretrained
 from wsc_jax.progress import progress_bar
 from wsc_jax.store.folder import RunFolder
+from wsc_jax.store.upgrade import upgraded
 
 logger = logging.getLogger(__name__)
 
@@ -35,6 +36,7 @@ DESCRIPTION = "features.json"
 # A part is written after a tenth of the time so far, within these bounds. A kill loses no more.
 LEAST_SECONDS, MOST_SECONDS, MOST_ROWS = 2, 60, 4096
 MOST_NAMED_SHARDS = 8
+_DESCRIBED = {"weights", "image_size", "layers", "arithmetic", "decoding", "encoder", "shards"}
 
 
 class FeatureFolder:
@@ -52,19 +54,22 @@ class FeatureFolder:
                 f"wsc embed IMAGES --out {shlex.quote(self.name)}"
             )
         stored = self.folder.read_json(DESCRIPTION)
-        if not stored.keys() >= {"weights", "image_size", "layers", "fast", "encoder", "shards"}:
+        if not stored.keys() >= _DESCRIBED:
             raise UserError(f"{self.name} has a {DESCRIPTION} that is not from `wsc embed`.")
         return stored
 
     def start(self, extractor: Extractor, weights: str | None, shards: int) -> None:
+        """Unless another shard has, which may have chosen another arithmetic."""
         weights = weights or DEFAULT_WEIGHTS
         if os.path.exists(path := os.path.expanduser(weights)):
             weights = os.path.abspath(path)
         flags = {"weights": weights, "image_size": extractor.size, "layers": extractor.layers}
-        about = {"fast": extractor.fast, "encoder": _identity(extractor), "shards": shards}
+        flags |= {"arithmetic": extractor.arithmetic, "decoding": extractor.decoding.to_json()}
         with self.folder.writing(DESCRIPTION):
             self.folder.path.mkdir(parents=True, exist_ok=True)
-        self.folder.write_json(DESCRIPTION, {**flags, **about})
+        if not self.is_started:
+            about = {"encoder": _identity(extractor), "shards": shards}
+            self.folder.write_json(DESCRIPTION, {**flags, **about})
 
     def extractor(
         self,
@@ -72,28 +77,36 @@ class FeatureFolder:
         image_size: int | None = None,
         fast: bool | None = None,
         layers: str | None = None,
+        pages: str | None = None,
     ) -> Extractor:
         """The one that the features are from. A flag that names another is refused."""
         stored = self.description()
         pretrained = load_pretrained(weights or stored["weights"])
+        decoding, was_fast = (
+            Decoding.from_json(stored["decoding"]),
+            stored["arithmetic"] != "float32",
+        )
+        is_fast = was_fast if fast is None else fast and pretrained.is_transformer
         extractor = Extractor(
             pretrained,
             pretrained.rounded(image_size or stored["image_size"]),
             layers="all" if layers == "all" else stored["layers"],
-            fast=stored["fast"] if fast is None else fast and pretrained.is_transformer,
-            ground="contrast",
+            arithmetic=stored["arithmetic"],
+            decoding=dataclasses.replace(decoding, pages=pages or decoding.pages),
+            draft=was_fast,
         )
-        if _identity(extractor) == stored["encoder"]:
+        if _identity(extractor) == stored["encoder"] and is_fast == was_fast:
             return extractor
         flags = (
             f"--weights {shlex.quote(weights or stored['weights'])} --image-size {extractor.size} "
-            f"--layers {extractor.layers} --{'' if extractor.fast else 'no-'}fast"
-        )
+            f"--layers {extractor.layers} --{'' if is_fast else 'no-'}fast"
+        ) + f" --pages {extractor.decoding.pages}" * bool(extractor.decoding.pages)
         differences = {
             f"--image-size {stored['image_size']}": extractor.size != stored["image_size"],
             f"--layers {stored['layers']}": extractor.layers != stored["layers"],
-            "--fast" if stored["fast"] else "--no-fast": extractor.fast != stored["fast"],
+            "--fast" if was_fast else "--no-fast": is_fast != was_fast,
             f"--weights {stored['weights']}": weights not in (None, stored["weights"]),
+            f"--pages {decoding.pages or 'left out'}": extractor.decoding != decoding,
         }
         if made_with := [flag for flag, differs in differences.items() if differs]:
             cause = f"made with {' '.join(made_with)}. Give the same, or compute others"
@@ -116,11 +129,6 @@ class FeatureFolder:
         }
         images = _ImagesAsTheyAre(extractor, root, _without_features(stored, root, mine))
         logger.info(f"Computing the features of {len(images.files):,} of {len(mine):,} images.")
-        if images.files and checked(extractor, sample_of(extractor, root, files)) != extractor:
-            raise UserError(
-                f"{self.name} holds fast features, which this machine cannot match. Run this shard "
-                "on a CPU like the others, or all with --no-fast and another --out."
-            )
         for rows, features in _in_parts(extractor, images):
             is_read = [row in images.digests for row in rows]
             part = {
@@ -161,14 +169,17 @@ class FeatureFolder:
         return features
 
     def _parts(self, extractor: Extractor, root: Path, *names: str) -> Iterator[dict[str, Any]]:
-        for path in sorted(self.folder.path.glob("shard-*-of-*.*.npz")):
+        # Not by `glob`, which would read brackets in the folder's own path as a pattern.
+        for path in sorted(self.folder.path.iterdir()):
+            if not fnmatch.fnmatchcase(path.name, "shard-*-of-*.*.npz"):
+                continue
             cure = f"Delete it, and run: {self._command(root)}"
             try:
                 with path.open("rb") as file, np.load(file) as stored:
                     part = {name: stored[name] for name in ("format_version", "encoder", *names)}
             except Exception as error:  # NumPy and zipfile raise a dozen kinds.
                 raise UserError(f"{path} is damaged ({error}). {cure}") from error
-            check_version(int(part["format_version"]), path)
+            part = upgraded("shard.npz", part, path)
             if str(part["encoder"]) != _identity(extractor):
                 raise UserError(f"{path} is from another encoder than the rest. {cure}")
             yield part
@@ -177,6 +188,10 @@ class FeatureFolder:
         named = {file for part in self._parts(extractor, root, "files") for file in part["files"]}
         shards = self.description()["shards"]
         causes = []
+        if any(split_box(file)[1] for file in lacking):
+            return UserError(
+                f"{self.name} holds whole images, not boxes. Leave out --features."
+            )
         if changed := [file for file in lacking if file in named]:
             causes.append(f"{len(changed):,} changed since, such as {changed[0]}")
         if absent := [file for file in lacking if file not in named]:
@@ -202,9 +217,10 @@ class FeatureFolder:
 
 
 def sample_of(extractor: Extractor, root: Path, files: Sequence[str]) -> ImageFiles:
-    """Readable images on which to check the fast encoder; the same ones for every shard."""
-    spread = files[:: max(len(files) // (4 * IMAGES_A_CHECK), 1)]
-    return extractor.files([root / file for file in scan_images(root, spread).digests])
+    """Readable images on which to check the fast encoder."""
+    spread = files[:: len(files) // (2 * MOST_CHECKED) + 1]
+    readable = scan_images(root, spread, extractor.decoding).digests
+    return extractor.files([source_at(root, file) for file in readable])
 
 
 def _without_features(stored: set[bytes], root: Path, files: Sequence[str]) -> list[str]:
@@ -214,7 +230,7 @@ def _without_features(stored: set[bytes], root: Path, files: Sequence[str]) -> l
     with progress_bar(len(files), "Finding stored features") as bar:
         for file in files:
             try:
-                is_stored = _digest(content_of(root / file)) in stored
+                is_stored = _digest(content_of(source_at(root, file))) in stored
             except UnreadableImage:
                 is_stored = False  # It is named when its turn comes.
             lacking += [file] * (not is_stored)
@@ -241,10 +257,10 @@ class _ImagesAsTheyAre:
         images, seen = np.zeros((len(index), *self.shape[1:]), np.uint8), self.extractor
         for position, row in enumerate(index.tolist()):
             try:
-                content = content_of(self.root / self.files[row])
+                content = content_of(source_at(self.root, self.files[row]))
                 source = ImageBytes(content, self.files[row])
                 images[position] = load_image(
-                    source, seen.size, whole=True, ground=seen.ground, draft=seen.fast
+                    source, seen.size, whole=True, decoding=seen.decoding, draft=seen.draft
                 )
                 self.digests[row] = _digest(content)
             except UnreadableImage as error:
@@ -269,8 +285,7 @@ def _in_parts(
 
 
 def _identity(extractor: Extractor) -> str:
-    kind = f"fast{quantised.VERSION}" if extractor.fast else "exact"
-    return f"{extractor.weights_digest} {extractor.layers} {kind} {extractor.ground}"
+    return f"{extractor.identity} {extractor.decoding.to_json()}"
 
 
 def _shard_of(file: str, shards: int) -> int:
