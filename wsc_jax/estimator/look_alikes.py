@@ -43,6 +43,7 @@ def search(
     known: np.ndarray | None = None,
     hints: Mapping[str, np.ndarray] | None = None,
     candidates: np.ndarray | None = None,
+    searched: int = 0,
 ) -> LookAlikes:
     """Groups the rows of `features` `[N, F]`. Sparse ones are not searched.
 
@@ -51,6 +52,7 @@ def search(
       known: `int[N]`, with -1 for none: groups that are certain, to which the others add.
       hints: such groupings by name, which may or may not stand for subjects.
       candidates: `int[N, NEIGHBOURS]`, each row's neighbours, if they have been found already.
+      searched: how many of the first rows an earlier search has put in their `known` groups.
     """
     count, used = features.shape[0], []
     groups = joined(known, count=count)
@@ -62,14 +64,18 @@ def search(
     if most < BY_CHANCE**0.5:
         return LookAlikes(numbered(groups), ())
     for name, hint in (hints or {}).items():
-        if classes.are_left_whole(wider := joined(groups, hint)) and _is_borne_out(x, hint):
+        wider = joined(groups, _borne_out(x, joined(hint), groups, classes))
+        if FEWEST_SUBJECTS <= wider.max() + 1 <= groups.max() and not classes.are_lost(wider):
             groups, used = wider, [*used, name]
     if candidates is None:
         graph, reach = nearest(x, NEIGHBOURS), classes.reach
     else:  # They are not quite the nearest here, so the far ones are too far.
         graph, reach = _measured(x, candidates), max(classes.reach // 2, FEWEST_NEIGHBOURS)
     ratios = _ratios(graph, reach)
-    near = _near(graph, ratios, classes, groups, most)
+    # The more rows have a clear look-alike that was not known, the likelier a doubtful pair is one.
+    is_clear = (ratios < STRICT) & (groups[:, None] != groups[graph.index])
+    bound = np.interp(is_clear[searched:].any(axis=1).mean(), [0.05, 0.55], [STRICT, LOOSE])
+    near = _near(graph, ratios, classes, min(float(bound), most))
     islands = _islands(x, graph, ratios[:, :reach] < 2, classes, min(most, STRICT))
     return LookAlikes(numbered(joined(groups, near, islands)), tuple(used))
 
@@ -109,19 +115,14 @@ class _Classes:
         is_large = sizes > np.maximum(MOST_OF_A_CLASS * share * self.count, FEWEST_NEIGHBOURS - 1)
         return (is_large & (holds | (labels < FEWEST_SUBJECTS)) | (2 * sizes > self.count))[groups]
 
-    def are_left_whole(self, groups: np.ndarray) -> bool:
-        """Whether most classes can still be learnt when any one group is held out."""
-        return groups.max() + 1 >= FEWEST_SUBJECTS and self.are_whole(groups).mean() < 0.25
+    def are_lost(self, groups: np.ndarray) -> bool:
+        """Whether many rows' classes could not be learnt while their group is held out."""
+        return bool(self.are_whole(groups).mean() > 0.25)
 
 
-def _near(
-    graph: Neighbours, ratios: np.ndarray, classes: _Classes, known: np.ndarray, most: float
-) -> np.ndarray:
+def _near(graph: Neighbours, ratios: np.ndarray, classes: _Classes, bound: float) -> np.ndarray:
     """Subjects with fewer rows than a row has neighbours."""
-    is_link = ratios < min(STRICT, most)
-    # The more rows have a clear look-alike that was not known, the likelier a doubtful pair is one.
-    clear = (is_link & (known[:, None] != known[graph.index])).any(axis=1).mean()
-    bound = min(float(np.interp(clear, [0.05, 0.55], [STRICT, LOOSE])), most)
+    is_link = ratios < min(STRICT, bound)
     is_link[:, :LOOSE_LINKS] = ratios[:, :LOOSE_LINKS] < bound
     for stricter in (STRICT / 2, -np.inf):
         is_class = classes.are_whole(_components(graph, is_link))
@@ -141,28 +142,37 @@ def _islands(
     pool = np.union1d(probes, rng.permutation(len(x))[: 16 * SAMPLE])
     spacing = 1 - graph.similarity[:, FEWEST_NEIGHBOURS - 1]
     within = np.bincount(groups, spacing) / np.bincount(groups)
-    is_apart = within[groups[probes]] < bound * _distances(x, groups, probes, pool)[1]
+    is_apart = within[groups[probes]] < bound * _distances(x, groups, groups, probes, pool)[1]
     return np.where(np.isin(groups, groups[probes[is_apart]]), groups, -1)
 
 
-def _is_borne_out(x: np.ndarray, hint: np.ndarray) -> bool:
-    """Whether most rows are much nearer to another of their group than to any row outside it."""
-    groups = joined(hint)
-    rows = np.flatnonzero(np.bincount(groups)[groups] > 1)
-    rows = np.random.default_rng(0).permutation(rows)[:SAMPLE]
-    inside, outside = _distances(x, groups, rows, np.arange(len(x)))
-    return bool(2 * np.sum(inside < LOOSE * outside) > len(rows))
+def _borne_out(x: np.ndarray, hint: np.ndarray, known: np.ndarray, classes: _Classes) -> np.ndarray:
+    """The hint, if what it adds to the `known` groups is mostly much nearer than anything else."""
+    if classes.are_lost(hint):
+        hint = joined(np.where(classes.are_whole(hint), -1, hint))
+    parts = np.bincount(np.unique(hint * len(x) + known) // len(x))
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(parts[hint] > 1))[:SAMPLE]
+    inside, outside = _distances(x, hint, known, rows, np.arange(len(x)))
+    tried, passed = (
+        np.bincount(hint[rows], weights, len(parts)) for weights in (None, inside < LOOSE * outside)
+    )
+    # One large group may be wrong by itself, as the files whose names begin with "IMG" are.
+    is_kept = (tried < FEWEST_SUBJECTS) | (2 * passed > tried)
+    is_confirmed = 2 * passed[is_kept].sum() > max(tried[is_kept].sum(), FEWEST_NEIGHBOURS)
+    return np.where(is_kept[hint] & is_confirmed, hint, -1)
 
 
-def _distances(x: np.ndarray, groups: np.ndarray, rows: np.ndarray, pool: np.ndarray) -> np.ndarray:
-    """`[2, rows]`: to the nearest other row of `pool` inside each one's group, and outside it."""
+def _distances(
+    x: np.ndarray, groups: np.ndarray, parts: np.ndarray, rows: np.ndarray, pool: np.ndarray
+) -> np.ndarray:
+    """`[2, rows]`: to the nearest of `pool` inside a row's group, and outside it. The row's own
+    part does not count."""
     found, own = np.full((2, len(rows)), np.inf, np.float32), x[rows]
     step = max(VALUES_AT_ONCE // max(len(rows), 1), 1)
-    for others in np.split(pool, range(step, len(pool), step)):
-        distance, is_inside = 1 - own @ x[others].T, groups[rows, None] == groups[others]
-        for least, counts in zip(
-            found, (is_inside & (rows[:, None] != others), ~is_inside), strict=True
-        ):
+    for others in np.split(pool, range(step, len(pool), step)) if len(rows) else ():
+        distance = np.where(parts[rows, None] == parts[others], np.inf, 1 - own @ x[others].T)
+        is_inside = groups[rows, None] == groups[others]
+        for least, counts in zip(found, (is_inside, ~is_inside), strict=True):
             np.minimum(least, distance.min(axis=1, where=counts, initial=np.inf), out=least)
     return found
 
