@@ -16,12 +16,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--images", type=Path, metavar="IMAGES", help="the folder of images, if it has moved"
     )
+    parser.add_argument(
+        "--all-pictures",
+        action="store_true",
+        help="also write audit-all-pictures.html, one file that holds a picture of every image",
+    )
 
 
 def run(args: argparse.Namespace) -> None:
     from wsc_jax.fit.auditing import audit_run
 
-    print(describe_audit(audit_run(args.run, args.images), args.run))
+    audit = audit_run(args.run, args.images, args.all_pictures)
+    print(describe_audit(audit, args.run))
+    if audit.whole_page:
+        print(printable(f"{os.path.join(args.run, audit.whole_page)} holds every picture."))
 
 
 def describe_audit(audit: "Audit", workdir: str) -> str:

@@ -102,6 +102,30 @@ def register_own_code(args: argparse.Namespace) -> None:
         load_config(args.own_code)
 
 
+def open_model(args: argparse.Namespace) -> Any:
+    """`load_run` of `args.run`, which loads the trainer only for a folder that it trained."""
+    start_jax()
+    register_own_code(args)
+    from wsc_jax.fit.model import FittedRun
+    from wsc_jax.store.folder import RunFolder, holds_a_fit
+
+    if holds_a_fit(run := RunFolder(args.run)):
+        return FittedRun(run)
+    from wsc_jax.experiment import load_run
+
+    return load_run(args.run)
+
+
+def add_max_error_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--max-error",
+        type=float,
+        metavar="SHARE",
+        help="accept only the answers so confident that at most this share of them is wrong, such "
+        "as 0.02",
+    )
+
+
 def config_from_args(args: argparse.Namespace) -> Any:
     """The config of `args.config`, changed by the arguments in `args.overrides`."""
     from wsc_jax.config import load_config

@@ -2,7 +2,9 @@
 
 import argparse
 import itertools
+import os
 import sys
+from pathlib import Path
 
 from wsc_jax.cli.audit import describe_audit
 from wsc_jax.cli.check import add_folder_arguments, describe, folder_from_args
@@ -11,13 +13,18 @@ from wsc_jax.cli.embed import add_encoder_arguments
 
 _FLAGS = (
     *("image_size", "weights", "fast", "layers", "features"),
-    *("fine_tune", "epochs", "fine_tune_blocks", "seed"),
+    *("fine_tune", "epochs", "fine_tune_blocks", "groups", "seed"),
 )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_folder_arguments(parser)
     parser.add_argument("--workdir", required=True, metavar="RUN", help="the run folder")
+    parser.add_argument(
+        "--groups",
+        choices=("auto", "none"),
+        help="whether look-alikes are found and held out together (default: auto)",
+    )
     add_encoder_arguments(parser)
     parser.add_argument(
         "--features", metavar="DIR", help="take the features that `wsc embed` wrote"
@@ -38,16 +45,30 @@ def run(args: argparse.Namespace) -> None:
     folder = folder_from_args(args)
     print(describe(folder), file=sys.stderr, flush=True)
     start_jax()
-    from wsc_jax.fit.pipeline import fit
+    from wsc_jax.store.folder import RunFolder, holds_a_fit, holds_a_run
+
+    if holds_a_run(run := RunFolder(args.workdir)) and not holds_a_fit(run):
+        from wsc_jax.experiment.trained_fit import fit
+    else:
+        from wsc_jax.fit.pipeline import fit
 
     flags = {name: getattr(args, name) for name in _FLAGS if getattr(args, name) is not None}
-    audit = fit(folder, args.workdir, flags, _without_workdir(args.words))
-    print(describe_audit(audit, args.workdir))
+    print(describe_audit(fit(folder, args.workdir, flags, _for_any_folder(args)), args.workdir))
 
 
-def _without_workdir(words: list[str]) -> list[str]:
-    return [
-        word
-        for before, word in itertools.pairwise(["", *words])
-        if "--workdir" not in (before, word.partition("=")[0])
-    ]
+def _for_any_folder(args: argparse.Namespace) -> list[str]:
+    """The command's words without --workdir: IMAGES first, and every path absolute."""
+    words = [part for word in args.words for part in word.split("=", word.startswith("--"))]
+    kept, has_images = [], False
+    for before, word in itertools.pairwise(["", *words]):
+        if "--workdir" in (before, word):
+            continue
+        if before in ("--labels", "--features", "--weights"):
+            kept.append(os.path.abspath(word) if os.path.exists(word) else word)
+        elif Path(word) == args.images and not has_images:
+            has_images = True
+        elif word.startswith("-") and f"{before}={word}" in args.words:
+            kept[-1] += f"={word}"  # Apart, it would be taken for a flag.
+        else:
+            kept.append(word)
+    return [os.path.abspath(args.images), *kept]

@@ -148,6 +148,8 @@ def _islands(
 
 def _borne_out(x: np.ndarray, hint: np.ndarray, known: np.ndarray, classes: _Classes) -> np.ndarray:
     """The hint, if what it adds to the `known` groups is mostly much nearer than anything else."""
+    if hint.max() + 1 < FEWEST_SUBJECTS:
+        return known
     if classes.are_lost(hint):
         hint = joined(np.where(classes.are_whole(hint), -1, hint))
     parts = np.bincount(np.unique(hint * len(x) + known) // len(x))

@@ -46,7 +46,7 @@ def fit(
             features = features_of(extractor, images)
             data = LabeledFeatures.inspected(folder, extractor, features, settings.seed)
             learnt, task = data.learn(), run.read_json("task.json")
-            save_findings(run, findings_of(data, learnt, task), learnt, task)
+            save_findings(run, findings_of(data, learnt, task), data, learnt, task)
         return audit_again(run, folder, arguments)
 
 

@@ -12,14 +12,15 @@ import numpy as np
 
 from wsc_jax.errors import UserError
 from wsc_jax.estimator.spot_check import CheckedRate
-from wsc_jax.fit.audit.findings import Annotator, Findings
+from wsc_jax.fit.audit.findings import ASKED, NEIGHBOURS, Annotator, Findings
 from wsc_jax.fit.audit.pictures import count_readable
 from wsc_jax.fit.audit.report import audit_files
-from wsc_jax.fit.beliefs import Beliefs, save_listing, subject_of
-from wsc_jax.fit.beliefs import read_beliefs as read_typed_beliefs
+from wsc_jax.fit.beliefs import Beliefs, read_beliefs, save_listing, subject_of
+from wsc_jax.fit.guarantees import true_accuracy
 from wsc_jax.fit.model import read_history
 from wsc_jax.images.decoding import Decoding
 from wsc_jax.labels import WeakLabels
+from wsc_jax.neighbours import nearest
 from wsc_jax.store.folder import RunFolder
 from wsc_jax.store.upgrade import UNSTAMPED
 from wsc_jax.store.written import publish
@@ -42,39 +43,64 @@ class Audit(NamedTuple):
     findings: Findings
     table: str
     page: str
+    whole_page: str = ""  # the one that holds every picture, if it was asked for
 
 
 def findings_of(
     data: "LabeledFeatures",
-    learnt: "Learnt",
+    learnt: "Learnt | None",
     task: Mapping[str, Any],
     history: Sequence[Mapping[str, Any]] = (),
     arguments: Sequence[str] = (),
 ) -> Findings:
     """`task` is the content of the run's `task.json`."""
     folder, labels = data.folder, data.folder.answers.plurality()
-    facts = ("root", "files", "class_names", "digests", "split", "checked", "excluded")
+    names = ("root", "files", "class_names", "digests", "split", "checked", "excluded", "chosen")
     subject = subject_of(task, folder.files, folder.class_names, labels.candidates)
-    return Findings.of(
-        learnt,
-        data.inspection,
-        **{name: getattr(folder, name) for name in (*facts, "groups", "group_names")},
-        named_groups=folder.groups,
-        labels=labels,
-        unreadable=folder.findings.unreadable,
-        history=history if len(history) > 1 else (),
-        identity=subject + uuid.uuid4().hex,  # so that no two runs' pages share decisions
-        fit_arguments=arguments,
+    facts: dict[str, Any] = {
+        **{name: getattr(folder, name) for name in (*names, "group_names", "decoding")},
+        **data.inspection.findings,
+        "groups": data.groups,
+        "group_note": data.group_note,
+        "named_groups": folder.groups,
+        "labels": labels,
+        "unreadable": folder.findings.unreadable,
+        "history": history if len(history) > 1 else (),
+        "identity": subject + uuid.uuid4().hex,  # so that no two runs' pages share decisions
+        "fit_arguments": arguments,
+    }
+    findings = Findings.of(learnt, None, **facts) if learnt else Findings.without_model(**facts)
+    return with_questions(findings, data.features, learnt.held_out if learnt else None)
+
+
+def with_questions(
+    findings: Findings, features: np.ndarray, beliefs: np.ndarray | None
+) -> Findings:
+    """With the images to label next, and the blank ones that are nearest to each."""
+    from wsc_jax.estimator.asking import rows_to_ask  # `wsc audit` has no need of the estimator.
+
+    labeled, ask = findings.labels.labeled, np.zeros(len(features), int)
+    never = findings.settled | findings.outlying | (np.asarray(findings.split) == "test")
+    if not len(blank := np.flatnonzero(~labeled & ~never)):
+        return findings
+    rows = rows_to_ask(
+        features, labeled, ASKED, groups=findings.groups, probabilities=beliefs, never=never
     )
+    ask[rows] = 1 + np.arange(len(rows))
+    near = blank[nearest(features[blank], NEIGHBOURS, np.searchsorted(blank, rows)).index]
+    near = np.pad(near, [(0, 0), (0, NEIGHBOURS - near.shape[1])], constant_values=-1)
+    return dataclasses.replace(findings, ask=ask, ask_neighbours=near)
 
 
-def write_audit(run: RunFolder, findings: Findings) -> Audit:
-    files = audit_files(dataclasses.replace(findings, workdir=str(run.path)), run.path)
+def write_audit(run: RunFolder, findings: Findings, all_pictures: bool = False) -> Audit:
+    findings = dataclasses.replace(findings, workdir=str(run.path))
+    files = audit_files(findings, run.path, all_pictures)
     names = {name: publish(run, name, content) for name, content in files.items()}
-    return Audit(findings, names["audit.csv"], names["audit.html"])
+    whole_page = names.get("audit-all-pictures.html", "")
+    return Audit(findings, names["audit.csv"], names["audit.html"], whole_page)
 
 
-def audit_run(workdir: str, images: Path | None = None) -> Audit:
+def audit_run(workdir: str, images: Path | None = None, all_pictures: bool = False) -> Audit:
     """Writes a run's audit again. `images` is the image folder, if it has moved."""
     run = RunFolder(workdir)
     findings = read_findings(run, images)
@@ -96,7 +122,7 @@ def audit_run(workdir: str, images: Path | None = None) -> Audit:
             f"{problem} They have no picture, or the one that was audited. To judge the new ones, "
             "run `wsc fit` with another --workdir."
         )
-    return write_audit(run, findings)
+    return write_audit(run, findings, all_pictures)
 
 
 def audit_again(run: RunFolder, folder: "LabeledFolder", arguments: Sequence[str]) -> Audit:
@@ -106,29 +132,41 @@ def audit_again(run: RunFolder, folder: "LabeledFolder", arguments: Sequence[str
 
 
 def save_findings(
-    run: RunFolder, findings: Findings, learnt: "Learnt", task: Mapping[str, Any]
+    run: RunFolder,
+    findings: Findings,
+    data: "LabeledFeatures",
+    learnt: "Learnt | None",
+    task: Mapping[str, Any],
 ) -> None:
     people, candidates = findings.annotators, findings.labels.candidates
     fields = {name: getattr(findings, name) for name in _SHARED} | {
         "subject": subject_of(task, findings.files, findings.class_names, candidates),
         "stamp": task.get("stamp", UNSTAMPED),
-        "log_probabilities": np.log(learnt.held_out),
-        "predicted": learnt.predicted,
         "digests": np.array(findings.digests, "S16"),
         "decoding": findings.decoding.to_json(),
-        "error_rate": [learnt.verdict.error_rate, *learnt.verdict.interval],
         "checked_rate": findings.checked_rate and json.dumps(findings.checked_rate._asdict()),
         "annotators": [each.name for each in people],
         "annotator_answers": [each.answers for each in people],
         "annotator_accuracy": [each.accuracy for each in people],
         "annotator_confusion": [each.confusion for each in people if each.confusion is not None],
     }
+    if learnt:
+        rows = np.flatnonzero(data.taught.labeled & ~findings.mask(findings.chosen))
+        fields |= {
+            "log_probabilities": np.log(np.maximum(learnt.held_out, 1e-30)),
+            "predicted": learnt.predicted,
+            "confidence": learnt.probabilities[np.arange(len(candidates)), learnt.predicted],
+            "error_rate": [learnt.verdict.error_rate, *learnt.verdict.interval],
+            "true_accuracy": true_accuracy(
+                learnt.probabilities[rows], data.folder, rows, data.groups[rows]
+            ),
+        }
     Beliefs(**fields).save(run)
     save_listing(run, findings.root, findings.files, findings.unreadable, findings.fit_arguments)
 
 
 def read_findings(run: RunFolder, images: Path | None = None) -> Findings:
-    listing, labels, beliefs = read_typed_beliefs(run)
+    listing, labels, beliefs = read_beliefs(run)
     found = {name: getattr(beliefs, name) for name in _SHARED} | {
         "digests": None if beliefs.digests is None else beliefs.digests.astype(str).tolist(),
         "group_names": () if beliefs.group_names is None else beliefs.group_names.tolist(),
@@ -158,9 +196,3 @@ def _annotators(beliefs: Beliefs) -> list[Annotator]:
     confusions = iter(() if beliefs.annotator_confusion is None else beliefs.annotator_confusion)
     people = [Annotator(name, count, share, next(confusions, None)) for name, count, share in rows]
     return [person for person in people if person.name]
-
-
-def read_beliefs(run: RunFolder) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
-    """For `evaluate`, until it takes the type."""
-    listing, labels, beliefs = read_typed_beliefs(run)
-    return listing, labels, {name: x for name, x in vars(beliefs).items() if x is not None}

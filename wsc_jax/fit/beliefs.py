@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from wsc_jax.errors import UserError
+from wsc_jax.fit.guarantees import NO_TRIALS, Trials
+from wsc_jax.labels import WeakLabels
 from wsc_jax.store.folder import RunFolder, array_bytes, json_bytes
 from wsc_jax.store.upgrade import UNSTAMPED
 from wsc_jax.store.written import publish
@@ -26,8 +28,6 @@ class Beliefs:
     subject: str  # see `subject_of`; empty if it is not known
     stamp: int  # the run's
     identity: str
-    log_probabilities: np.ndarray  # float[N, C], by the judge, which never saw the row's label
-    predicted: np.ndarray  # int[N], by the model, likewise
     posterior: np.ndarray
     score: np.ndarray
     is_disputed: np.ndarray
@@ -36,6 +36,10 @@ class Beliefs:
     caution: str
     decoding: str  # as JSON
     group_note: str = ""
+    log_probabilities: np.ndarray | None = None  # [N, C], by the judge, which never saw the group
+    predicted: np.ndarray | None = None  # int[N], by the model, likewise
+    confidence: np.ndarray | None = None  # [N], in `predicted`
+    true_accuracy: np.ndarray | None = None  # of `predicted`, and the two ends of its interval
     looks_like: np.ndarray | None = None
     outlier_score: np.ndarray | None = None
     is_outlier: np.ndarray | None = None
@@ -54,6 +58,19 @@ class Beliefs:
     annotator_answers: np.ndarray | None = None  # int[A]
     annotator_accuracy: np.ndarray | None = None  # float[A]
     annotator_confusion: np.ndarray | None = None  # float[A, C, C], or empty if that is too large
+
+    def trials(self, labels: WeakLabels) -> Trials:
+        """The held-out answers on which a threshold can rest. Where a label names several classes,
+        no answer is known to be right."""
+        if self.confidence is None or self.predicted is None or self.groups is None:
+            return NO_TRIALS
+        is_chosen = False if self.chosen is None else self.chosen
+        rows = np.flatnonzero(
+            labels.labeled & ~(self.excluded | is_chosen | (self.split == "test"))
+        )
+        is_right = labels.candidates[rows, self.predicted[rows]]
+        is_right &= labels.candidates.sum(axis=1)[rows] == 1
+        return Trials(self.confidence[rows], is_right, self.groups[rows])
 
     def save(self, run: RunFolder) -> None:
         known = {name: value for name, value in vars(self).items() if value is not None}

@@ -3,13 +3,20 @@
 Throughout, a group is one piece of evidence, however many images it has.
 """
 
+import logging
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy.special import betaincinv
 
 from wsc_jax.errors import UserError
+from wsc_jax.estimator.spot_check import checked_rate
+
+if TYPE_CHECKING:
+    from wsc_jax.fit.intake import LabeledFolder
+
+logger = logging.getLogger(__name__)
 
 RISK = 0.05  # that an interval misses the truth, or that a threshold breaks its promise
 THRESHOLDS = 200  # that are tried at most
@@ -21,6 +28,9 @@ class Trials(NamedTuple):
     confidence: np.ndarray  # [N]
     is_right: np.ndarray  # bool[N]
     groups: np.ndarray  # int[N]; -1 for an image alone
+
+
+NO_TRIALS = Trials(np.zeros(0), np.zeros(0, bool), np.zeros(0, int))
 
 
 class Threshold(NamedTuple):
@@ -46,6 +56,44 @@ def interval(share: float, groups: np.ndarray) -> tuple[float, float]:
     count = effective_count(groups)
     low, high = (float(upper_bound(seen, count, RISK / 2)) for seen in (1 - share, share))
     return 1 - low, high
+
+
+def true_accuracy(
+    probabilities: np.ndarray, folder: "LabeledFolder", rows: np.ndarray, groups: np.ndarray
+) -> tuple[float, float, float] | None:
+    """The accuracy against the true classes, and its interval. None without a spot check.
+
+    `probabilities` and `groups` are of these `rows`. The spot check's draw is a random sample of
+    the predictions too, so the share of those that are wrong follows as that of the labels does.
+    """
+    if (review := folder.review) is None or not len(rows):
+        return None
+    before, now = (each.take(rows).plurality() for each in (review.before, folder.answers))
+    at = np.arange(len(rows)), probabilities.argmax(axis=1)
+    # The guess may not know the checked labels. However poor it is, the sample corrects it.
+    error_rate = max((1 - before.candidates[at].mean()) / 2, 0.01)
+    odds = error_rate / (1 - error_rate) / max(probabilities.shape[1] - 1, 1)
+    belief = (probabilities + 1e-9) * np.where(before.candidates, 1, odds)
+    is_known = folder.checked[rows]
+    was_known = is_known & (review.earlier | ~review.reviewed | ~review.before.labeled)[rows]
+    wrong = np.where(is_known, ~now.candidates[at], np.nan)
+    guess = 1 - belief[at] / belief.sum(axis=1)
+    checked = checked_rate(guess, now.labeled, ~was_known, review.chance[rows], wrong)
+    if checked is None:
+        return None
+    # These images' own accuracy is uncertain, and they are themselves only a sample.
+    share, (least, most) = 1 - checked.rate, checked.interval
+    low, high = interval(share, groups)
+    below, above = math.hypot(most - checked.rate, share - low), high - share
+    above = math.hypot(checked.rate - least, above)
+    return share, max(share - below, 0.0), min(share + above, 1.0)
+
+
+def announced(trials: Trials, max_error: float) -> float | None:
+    """`threshold_for`'s confidence, once its explanation has been logged."""
+    above, explanation = threshold_for(trials, max_error)
+    logger.log(logging.WARNING if above is None else logging.INFO, explanation)
+    return above
 
 
 def threshold_for(trials: Trials, max_error: float) -> Threshold:

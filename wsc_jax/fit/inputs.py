@@ -8,18 +8,16 @@ from typing import Any
 import numpy as np
 
 from wsc_jax.answers import Answers
-from wsc_jax.errors import UserError, check_range
+from wsc_jax.errors import check_choice, check_range
 from wsc_jax.estimator.learning import Learnt, learn
 from wsc_jax.fit.audit.checks import Inspection, inspect_images
 from wsc_jax.fit.embedding.extractor import Extractor
+from wsc_jax.fit.grouping import Examples, group_images, hints_in
 from wsc_jax.fit.intake import TEST, LabeledFolder
-from wsc_jax.fit.layers import embed_folder, weights_of
+from wsc_jax.fit.layers import embed_folder, weights_of, with_chosen_layers
 from wsc_jax.models.pretrained import DEFAULT_WEIGHTS
 
 logger = logging.getLogger(__name__)
-
-# How a folder that names none of these sees its images.
-ENCODER_OF_FORMAT_2 = {"fast": False, "layers": "last", "ground": "white"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,11 +33,13 @@ class FitOptions:
     fine_tune: bool = False
     epochs: int = 5
     fine_tune_blocks: int = 2
+    groups: str = "auto"
     seed: int = 0
 
     def __post_init__(self) -> None:
         if self.image_size is not None:
             check_range("--image-size", self.image_size, 32, 1024)
+        check_choice("--groups", self.groups, ("auto", "none"))
         check_range("--seed", self.seed, 0, 2**32 - 1)
         check_range("--epochs", self.epochs, 1)
         check_range("--fine-tune-blocks", self.fine_tune_blocks, 1)
@@ -55,6 +55,7 @@ class FitOptions:
             "layers": extractor.layers,
             "ground": extractor.ground,
             "fine_tune": self.fine_tune,
+            "groups": self.groups,
         }
         if self.fine_tune:
             values |= {"epochs": self.epochs, "fine_tune_blocks": self.fine_tune_blocks}
@@ -69,30 +70,71 @@ class LabeledFeatures:
     extractor: Extractor
     features: np.ndarray
     inspection: Inspection
+    groups: np.ndarray  # int[N]: shared by images that are held out together; -1 for one alone
+    group_note: str
+    examples: Examples
     seed: int
 
     @classmethod
     def embed(cls, folder: LabeledFolder, options: FitOptions) -> "LabeledFeatures":
-        names = ("weights", "image_size", "fast", "layers", "features", "seed", "ground")
+        names = ("weights", "image_size", "fast", "layers", "features", "ground")
         given = {name: value for name in names if (value := getattr(options, name)) is not None}
-        return cls.inspected(folder, *embed_folder(folder, **given), options.seed)
+        extractor, features = embed_folder(folder, **given)
+        data = cls.inspected(folder, extractor, features, options.seed, options.groups == "auto")
+        logger.info(data.group_note)
+        if options.layers in (None, "auto"):
+            extractor, features = with_chosen_layers(
+                extractor, features, data.taught, data.groups, options.seed
+            )
+        return dataclasses.replace(data, extractor=extractor, features=features)
 
     @classmethod
     def inspected(
-        cls, folder: LabeledFolder, extractor: Extractor, features: np.ndarray, seed: int
+        cls,
+        folder: LabeledFolder,
+        extractor: Extractor,
+        features: np.ndarray,
+        seed: int,
+        searches: bool = True,
     ) -> "LabeledFeatures":
-        last_layer = features[:, : extractor.last_width]
-        inspection = inspect_images(last_layer, folder.digests, folder.paths)
-        return cls(folder, extractor, features, inspection, seed)
+        """With its twins and outliers, and with its look-alikes if it `searches`."""
+        last_layer, hints = features[:, : extractor.last_width], hints_in(folder)
+        inspection = inspect_images(last_layer, folder.digests, folder.paths, folder.decoding)
+        taught = folder.answers.where(~_withheld(folder)[folder.answers.row])
+        groups, note = group_images(
+            features, taught, inspection, folder.groups, folder.files, hints, searches=searches
+        )
+        examples = Examples.of(features, extractor.layers, inspection.outlines, hints)
+        return cls(folder, extractor, features, inspection, groups, note, examples, seed)
 
     @functools.cached_property
     def answers(self) -> Answers:
-        answers = self.folder.answers
-        return answers.where(~self.folder.excluded[answers.row])
+        """Those that are judged, which the test images' are too."""
+        return self.folder.answers.where(~self.folder.excluded[self.folder.answers.row])
 
     @functools.cached_property
     def withheld(self) -> np.ndarray:
-        return (self.folder.split == TEST) | self.folder.excluded
+        return _withheld(self.folder)
+
+    @functools.cached_property
+    def taught(self) -> Answers:
+        return self.answers.where(~self.withheld[self.answers.row])
+
+    def can_teach(self) -> bool:
+        """Whether the labels are enough for a model. It warns of what one would lack."""
+        named = {self.folder.class_names[at] for at in np.unique(self.taught.candidates.indices)}
+        if len(named) < 2 or self.taught.labeled.sum() < 2:
+            logger.warning(
+                "A model needs labeled images of two classes, so there is none yet. Label some on "
+                "the page, give a sheet with --labels, or put each class in a subfolder of its own."
+            )
+            return False
+        if unseen := sorted({*self.folder.class_names} - named):
+            logger.warning(
+                f"No image that is trained on has the class {', '.join(map(repr, unseen[:5]))}, so "
+                "the model will never predict it."
+            )
+        return True
 
     def learn(self, without: np.ndarray | bool = False) -> Learnt:
         """`without` marks more rows, of which nothing is learnt."""
@@ -103,22 +145,10 @@ class LabeledFeatures:
             copies=self.inspection.duplicate_group,
             withheld=self.withheld | without,
             seed=self.seed,
-            groups=self.folder.groups,
+            groups=self.groups,
             review=self.folder.review,
         )
 
 
-def check_classes(folder: LabeledFolder) -> None:
-    answers = folder.answers
-    used = answers.where(((folder.split != TEST) & ~folder.excluded)[answers.row])
-    named = np.unique(used.candidates.indices)
-    if len(named) < 2 or used.labeled.sum() < 2:
-        raise UserError(
-            "Training needs labeled images of at least two classes. Give a sheet with --labels, "
-            "or put each class in a subfolder of its own."
-        )
-    if unseen := sorted({*folder.class_names} - {folder.class_names[at] for at in named}):
-        logger.warning(
-            f"No image that is trained on has the class {', '.join(map(repr, unseen[:5]))}, so the "
-            "model will never predict it."
-        )
+def _withheld(folder: LabeledFolder) -> np.ndarray:
+    return (folder.split == TEST) | folder.excluded

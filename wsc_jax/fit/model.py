@@ -5,25 +5,26 @@ import functools
 import json
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from wsc_jax.errors import UserError
+from wsc_jax.estimator.head import Head
 from wsc_jax.fit.embedding.extractor import Extractor
 from wsc_jax.fit.embedding.features import feature_batches
 from wsc_jax.fit.novelty import Reference
+from wsc_jax.images.decoding import PLAIN, Decoding
 from wsc_jax.images.files import ScaledImages
 from wsc_jax.images.rows import Rows
+from wsc_jax.images.sources import Source
 from wsc_jax.labels import WeakLabels
-from wsc_jax.store.folder import RunFolder, holds_a_fit
+from wsc_jax.store.folder import RunFolder
+from wsc_jax.store.upgrade import UNSTAMPED
 from wsc_jax.store.written import was_replaced
 
 if TYPE_CHECKING:
     from jax import Array
-
-    from wsc_jax.estimator.logistic import Head
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +36,7 @@ class Fitted:
     """A model that is yet to be saved."""
 
     extractor: Extractor
-    head: "Head"
+    head: Head
     features: np.ndarray  # of every image
     history: Sequence[Mapping[str, float]] = ()
     tuning: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # for the summary
@@ -57,6 +58,11 @@ class FittedRun:
 
     def __init__(self, folder: RunFolder) -> None:
         if missing := [name for name in MODEL_FILES if not folder.has(name)]:
+            if lacks_labels(folder):
+                raise UserError(
+                    f"{folder.path} has no model yet. Label some images on its review page, and "
+                    "run the command that the page gives."
+                )
             raise UserError(
                 f"{folder.path} has no {missing[0]}, so it holds no model. Restore it from a copy, "
                 "or run the same `wsc fit` again."
@@ -64,11 +70,12 @@ class FittedRun:
         self._stored, labels = folder.read_json("config.json"), folder.read_arrays("labels.npz")
         frozen, head = map(folder.read_arrays, MODEL_FILES)
         _check_are_one_run(folder, labels, frozen, head)
-        self._extractor = Extractor.from_arrays(frozen)
-        self._head = {name: head[name] for name in ("centre", "kernel", "bias")}
+        self._folder, self._extractor = folder, Extractor.from_arrays(frozen)
+        self.extractors: tuple[Extractor, ...] = (self._extractor,)
+        self._head = Head.from_arrays(head)
         self.class_names = tuple(labels["class_names"].tolist())
         if head["kernel"].shape != (self._extractor.width, len(self.class_names)):
-            raise _of_another_run(folder, "head.npz")
+            raise of_another_run(folder, "head.npz")
         self.labels = WeakLabels(labels["candidates"], labels["labeled"])
         self.transition: np.ndarray = head["transition"]
         self.step = int(head["step"])
@@ -80,7 +87,7 @@ class FittedRun:
         encoder = self._extractor.weights.variables
         self.variables = {
             **encoder,
-            "params": {"backbone": encoder["params"], "head": self._head},
+            "params": {"backbone": encoder["params"], "head": self._head.to_arrays()},
         }
 
     @functools.cached_property
@@ -100,8 +107,16 @@ class FittedRun:
             probabilities[batch.rows] = batch.probabilities
         return probabilities
 
-    def predict_files(self, paths: Sequence[Path]) -> np.ndarray:
+    def predict_files(self, paths: Sequence[Source]) -> np.ndarray:
         return self.predict(self._extractor.files(paths))
+
+    def accept_above(self, max_error: float) -> float | None:
+        """The confidence above which at most this share of the answers is wrong, with 95%
+        certainty. It is None if the run's labels cannot support that, and the log says why."""
+        from wsc_jax.fit.beliefs import read_beliefs  # SciPy would delay every prediction.
+        from wsc_jax.fit.guarantees import announced
+
+        return announced(read_beliefs(self._folder)[2].trials(self.labels), max_error)
 
     def apply(self, inputs: "Array") -> "Array":
         """`predict` for one batch, as a pure JAX function."""
@@ -110,62 +125,67 @@ class FittedRun:
     def apply_with_novelty(self, inputs: "Array") -> tuple["Array", "Array"]:
         if self.reference is None:
             raise UserError("This model does not know what is unfamiliar. Fit it again.")
-        probabilities, features = self._traced(inputs)
-        return probabilities, self.reference.novelty(features)
+        return self._traced(inputs)
 
-    def _logits(self, features: Any) -> Any:
-        # Not by the estimator's `Head`, whose imports take longer than the rest of a prediction.
-        return (features - self._head["centre"]) @ self._head["kernel"] + self._head["bias"]
+    def from_features(self, features: Sequence[Any]) -> tuple[Any, Any]:
+        """The probabilities and the novelty, which may be None, from the features `[B, F]` of each
+        of `extractors`. They may be NumPy's arrays or JAX's."""
+        logits = self._head.logits(*features)
+        xp = logits.__array_namespace__()
+        odds = xp.exp(logits - xp.max(logits, axis=1, keepdims=True))
+        novelty = None if self.reference is None else self.reference.novelty(features[0])
+        return odds / xp.sum(odds, axis=1, keepdims=True), novelty
 
-    def _traced(self, inputs: "Array") -> tuple["Array", "Array"]:
-        import jax
-
-        features = self._extractor.apply(self._extractor.weights.variables, inputs)
-        return jax.nn.softmax(self._logits(features)), features
+    def _traced(self, inputs: "Array") -> tuple[Any, Any]:
+        return self.from_features([x.apply(x.weights.variables, inputs) for x in self.extractors])
 
     def _classify(self, images: Rows) -> Iterator[Classified]:
         for rows, features in feature_batches(self._extractor, images):
-            logits = self._logits(features)
-            odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-            probabilities = odds / odds.sum(axis=1, keepdims=True)
-            if self.reference is None:
-                yield Classified(rows, probabilities)
-            else:
-                novelty = self.reference.novelty(features)
-                yield Classified(rows, probabilities, novelty, novelty > self.reference.threshold)
+            probabilities, novelty = self.from_features([features])
+            unfamiliar = self.reference and novelty > self.reference.threshold
+            yield Classified(rows, probabilities, novelty, unfamiliar)
 
 
-def open_model(run: RunFolder) -> Any:
-    """`load_run`, which reaches the trainer only for a folder that it trained."""
-    if holds_a_fit(run):
-        return FittedRun(run)
-    from wsc_jax.experiment import load_run
-
-    return load_run(run.path)
+def lacks_labels(run: RunFolder) -> bool:
+    """Whether a fit has ended with a page to label on, and with no model."""
+    return run.has("summary.json") and "lacks_labels" in run.read_json("summary.json")
 
 
-def classify_files(model: Any, paths: Sequence[Path]) -> Iterator[Classified]:
+# What follows takes a trainer's run too.
+
+
+def decoding_of(model: Any) -> Decoding:
+    return model.extractors[0].files(()).decoding if isinstance(model, FittedRun) else PLAIN
+
+
+def accept_above(model: Any, max_error: float) -> float | None:
+    if not isinstance(model, FittedRun):
+        raise UserError("--max-error needs the held-out answers that only `wsc fit` keeps.")
+    return model.accept_above(max_error)
+
+
+def classify_files(model: Any, paths: Sequence[Source], decoding: Decoding) -> Iterator[Classified]:
     """In batches that come in any order, so that no more than one's features are held."""
     if isinstance(model, FittedRun):
-        yield from model._classify(model._extractor.files(paths))
+        images = dataclasses.replace(model.extractors[0].files(paths), decoding=decoding)
+        yield from model._classify(images)
     else:
         yield Classified(np.arange(len(paths)), model.predict_files(paths))
 
 
 def _check_are_one_run(folder: RunFolder, *arrays: Mapping[str, np.ndarray]) -> None:
     """`arrays` are those of `labels.npz`, `frozen.npz` and `head.npz`."""
-    stamps = [int(each.get("stamp", -1)) for each in arrays]
+    stamps = [int(each["stamp"]) for each in arrays]
     for name, stamp in zip(("labels.npz", *MODEL_FILES), stamps, strict=True):
         if stamps.count(stamp) == 1:
-            raise _of_another_run(folder, name)
+            raise of_another_run(folder, name)
     if was_replaced(folder, "head.npz"):
-        raise _of_another_run(folder, "head.npz")
-    if stamps[0] >= 0:
+        raise of_another_run(folder, "head.npz")
+    if stamps[0] != UNSTAMPED:
         return
-    # Format 2 has no stamps.
     names = arrays[0]["class_names"].tolist()
     if folder.has("task.json") and folder.read_json("task.json").get("class_names") != names:
-        raise _of_another_run(folder, "labels.npz")
+        raise of_another_run(folder, "labels.npz")
     if was_replaced(folder, "frozen.npz"):  # The same weights, saved anew, differ in their bytes.
         logger.warning(
             f"{folder.path / 'frozen.npz'} is not the file that `wsc fit` wrote. If it is from "
@@ -173,7 +193,7 @@ def _check_are_one_run(folder: RunFolder, *arrays: Mapping[str, np.ndarray]) -> 
         )
 
 
-def _of_another_run(folder: RunFolder, name: str) -> UserError:
+def of_another_run(folder: RunFolder, name: str) -> UserError:
     return UserError(
         f"{folder.path / name} belongs to another run, or was edited. Restore this one's from a "
         "copy, or move it away and run the same `wsc fit` again."

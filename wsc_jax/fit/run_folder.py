@@ -14,11 +14,12 @@ import numpy as np
 
 from wsc_jax.answers import Answers
 from wsc_jax.errors import UserError
+from wsc_jax.estimator.groups import joined
 from wsc_jax.estimator.learning import Learnt
 from wsc_jax.fit.embedding.extractor import Extractor
 from wsc_jax.fit.inputs import FitOptions, LabeledFeatures
 from wsc_jax.fit.intake import LabeledFolder
-from wsc_jax.fit.model import MODEL_FILES, Fitted
+from wsc_jax.fit.model import MODEL_FILES, Fitted, lacks_labels
 from wsc_jax.fit.novelty import learn_reference
 from wsc_jax.models.pretrained import load_pretrained
 from wsc_jax.store.folder import ELSEWHERE, RunFolder, array_bytes, check_data, holds_a_fit
@@ -30,7 +31,7 @@ Task = dict[str, Any]  # the content of task.json
 
 def check_is_ours(run: RunFolder) -> None:
     """`fit` reads these files back, so it cannot write them under other names."""
-    names = ["images.json", "beliefs.npz", "head.npz"]
+    names = ["images.json", "beliefs.npz", "head.npz", "examples.npz"]
     for name in names + ["frozen.npz"] * holds_a_fit(run):
         if is_someone_elses(run, name):
             raise UserError(
@@ -77,14 +78,16 @@ def check_same_data(run: RunFolder, folder: LabeledFolder) -> None:
 
 def check_weights_file(run: RunFolder, options: FitOptions) -> None:
     """A finished run needs no weights, but must not pass for one of a file that was replaced."""
-    if options.weights and Path(options.weights).expanduser().exists():
+    if options.weights and Path(options.weights).expanduser().exists() and run.has("frozen.npz"):
         weights = load_pretrained(options.weights)
         size = int(run.read_arrays("frozen.npz")["size"])
         _check_same_weights(run, Extractor(weights, size), options)
 
 
 def is_finished(run: RunFolder) -> bool:
-    return all(map(run.has, ("summary.json", "labels.npz", "beliefs.npz", *MODEL_FILES)))
+    if not all(map(run.has, ("summary.json", "labels.npz", "beliefs.npz"))):
+        return False
+    return lacks_labels(run) or all(map(run.has, MODEL_FILES))
 
 
 def claim(run: RunFolder, data: LabeledFeatures, options: FitOptions) -> Task:
@@ -126,21 +129,25 @@ def for_fine_tuning(run: RunFolder, task: Task) -> RunFolder:
 
 
 def save_model(
-    run: RunFolder, model: Fitted, data: LabeledFeatures, learnt: Learnt, task: Task
+    run: RunFolder, model: Fitted | None, data: LabeledFeatures, learnt: Learnt | None, task: Task
 ) -> None:
+    if model is None or learnt is None:
+        run.write_json("summary.json", {"step": 0, "finished": True, "lacks_labels": True})
+        return
+    data.examples.save(run, task["stamp"])
     label, stamp = data.answers.plurality(), {"stamp": task["stamp"]}
     step = int(model.history[-1]["step"]) if model.history else 0
     head = model.head.to_arrays()
-    trained_on = data.answers.where(~data.withheld[data.answers.row])
-    head["transition"] = learnt.given.annotators.transition(trained_on)
+    head["transition"] = learnt.given.annotators.transition(data.taught)
     head |= _reference_arrays(model, data)
     publish(run, "frozen.npz", array_bytes({**model.extractor.to_arrays(), **stamp}))
     publish(run, "head.npz", array_bytes({**head, "step": step, **stamp}))
 
-    accuracies = {}
-    if len(rows := np.flatnonzero(~data.withheld & label.labeled)):
+    accuracies, groups = {}, joined(data.groups)
+    is_sample = label.labeled if data.folder.chosen is None else label.labeled & ~data.folder.chosen
+    if len(rows := np.flatnonzero(~data.withheld & is_sample)):
         accuracies["validation_accuracy"] = label.take(rows).agreement(learnt.predicted[rows])
-    if len(rows := np.flatnonzero(data.withheld & label.labeled)):
+    if len(rows := np.flatnonzero(is_sample & ~np.isin(groups, groups[data.taught.row]))):
         predicted = model.head.logits(model.features[rows]).argmax(axis=1)
         accuracies["test_accuracy"] = label.take(rows).agreement(predicted)
     history = model.history or [{"step": 0, "epoch": 0, **accuracies}]
@@ -160,13 +167,8 @@ def save_model(
 def _reference_arrays(model: Fitted, data: LabeledFeatures) -> dict[str, np.ndarray]:
     """What the training images look like, by which a new one is known to be unfamiliar."""
     rows = ~data.withheld if data.withheld.any() else slice(None)  # A slice copies nothing.
-    groups, twins = data.folder.groups, data.inspection.duplicate_group[rows]
-    reference = learn_reference(
-        model.features[rows],
-        copies=twins,
-        groups=None if groups is None else groups[rows],
-        seed=data.seed,
-    )
+    twins, groups = data.inspection.duplicate_group[rows], data.groups[rows]
+    reference = learn_reference(model.features[rows], copies=twins, groups=groups, seed=data.seed)
     parts = {} if reference is None else reference._asdict()
     return {f"reference_{name}": part for name, part in parts.items()}
 
@@ -195,7 +197,10 @@ def _check_fine_tuning(run: RunFolder, task: Task) -> None:
 
 
 def _label_arrays(folder: LabeledFolder) -> dict[str, np.ndarray]:
-    return {**folder.answers.plurality()._asdict(), "class_names": np.array(folder.class_names)}
+    return {
+        **folder.answers.plurality()._asdict(),
+        "class_names": np.array(folder.class_names, str),
+    }
 
 
 def _digests(folder: LabeledFolder) -> dict[str, Any]:

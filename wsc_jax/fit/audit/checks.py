@@ -2,39 +2,51 @@
 
 import hashlib
 from collections.abc import Hashable, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from wsc_jax.fit.audit.twins import originals
-from wsc_jax.images.decoding import Source
-from wsc_jax.images.files import UnreadableImage, load_photo
+from wsc_jax.estimator import look_alikes
+from wsc_jax.fit.audit.twins import OUTLINE_SIDE, originals, outlines_of
+from wsc_jax.images.decoding import DEFAULT, Decoding
+from wsc_jax.images.files import load_photo
+from wsc_jax.images.sources import Source, UnreadableImage, digest_of
 from wsc_jax.neighbours import Neighbours, nearest
 
-SEARCHED, NEIGHBOURS, CLOSEST = 25, 20, 5
+NEIGHBOURS, CLOSEST = 20, 5
 REACH = 3.8  # an outlier's distance from the median, against that of the strangest fifth's edge
 LEAST_DROP = 0.15  # of the usual similarity, so that a uniform set has no outliers
 
 
 class Inspection(NamedTuple):
-    duplicate_group: np.ndarray  # int[N], numbered from 0; -1 for an image with no twin
+    duplicate_group: Any  # int[N], numbered from 0; -1 for an image with no twin
     outlier_score: np.ndarray  # float[N]; higher is stranger
     is_outlier: np.ndarray  # bool[N]
+    neighbours: Any  # int[N, K], nearest first, and without exact copies
+    outlines: np.ndarray  # float16[N, L]; zeros without the images
+
+    @property
+    def findings(self) -> dict[str, Any]:
+        """The fields that `Findings` has too."""
+        return dict(zip(self._fields[:3], self, strict=False))
 
 
 def inspect_images(
     features: np.ndarray,
     digests: Sequence[str] | None = None,
     images: Sequence[Source] | np.ndarray | None = None,
+    decoding: Decoding = DEFAULT,
+    earlier: np.ndarray | None = None,
 ) -> Inspection:
     """Finds twins and outliers.
 
     Args:
       digests: one for each image, and equal for identical ones. They are computed if need be.
       images: their paths, or an array `uint8[N, H, W, 3]`. Without them, only identical rows are
-        twins, since features cannot tell a copy from a lookalike.
+        twins, since features cannot tell a copy from a look-alike.
+      earlier: the outlines of the first images, if those have been inspected before. Twins among
+        them are then not looked for again.
     """
     given = {"digests": digests, "images": images}
     counts = {name: len(values) for name, values in given.items() if values is not None}
@@ -44,7 +56,8 @@ def inspect_images(
             + "".join(f", with {count} {name}" for name, count in counts.items())
         )
     if not len(features):
-        return Inspection(np.zeros(0, int), np.zeros(0), np.zeros(0, bool))
+        none = np.zeros(0, int)
+        return Inspection(none, np.zeros(0), none > 0, none[:, None], none[:, None])
     features = np.asarray(features, np.float32)
     # Exact copies count once, or many of them would fill each other's neighbours.
     keys = map(_digest, features if images is None else images) if digests is None else digests
@@ -52,37 +65,44 @@ def inspect_images(
     first_copy = [seen.setdefault(key, row) for row, key in enumerate(keys)]
     distinct, copy_of = np.unique(first_copy, return_inverse=True)
     features = features if len(distinct) == len(features) else features[distinct]
-    graph, original = nearest(features, SEARCHED), np.arange(len(distinct))
+    graph, original = nearest(features, look_alikes.NEIGHBOURS), np.arange(len(distinct))
+    outlines = np.zeros((len(distinct), OUTLINE_SIDE**2), np.float16)
     if images is not None:
-        original = originals(graph, lambda row, side: _photo(images[distinct[row]], side))
+
+        def load(row: int, side: int) -> Image.Image:
+            return _photo(images[distinct[row]], side, decoding)
+
+        old = 0 if earlier is None else int(np.searchsorted(distinct, len(earlier)))
+        outlines[:old] = 0 if earlier is None else earlier[distinct[:old]]
+        outlines[old:] = outlines_of(lambda row, side: load(old + row, side), len(distinct) - old)
+        original = originals(graph, outlines, load, old)
     score, strange = outliers(features, graph, original)
-    return Inspection(_numbered(original[copy_of]), score[copy_of], strange[copy_of])
+    return Inspection(
+        look_alikes.numbered(original[copy_of]),
+        *(each[copy_of] for each in (score, strange, distinct[graph.index], outlines)),
+    )
 
 
 def _digest(item: Any) -> Hashable:
     """Of an array or a file. One that has become unreadable is equal to no other."""
+    if isinstance(item, np.ndarray):
+        return hashlib.sha256(item.tobytes()).digest()
     try:
-        content = item.tobytes() if isinstance(item, np.ndarray) else Path(item).read_bytes()
-    except OSError:
+        return digest_of(item)
+    except UnreadableImage:
         return object()
-    return hashlib.sha256(content).digest()
 
 
-def _photo(image: Source | np.ndarray, longest_side: int) -> Image.Image:
+def _photo(image: Source | np.ndarray, longest_side: int, decoding: Decoding) -> Image.Image:
     """A file that has become unreadable is plain black, and so nobody's twin."""
     if isinstance(image, np.ndarray):
         photo = Image.fromarray(image)
         photo.thumbnail((longest_side, longest_side))
         return photo
     try:
-        return load_photo(image, longest_side)
+        return load_photo(image, longest_side, decoding)
     except UnreadableImage:
         return Image.new("RGB", (1, 1))
-
-
-def _numbered(original: np.ndarray) -> np.ndarray:
-    shared = np.bincount(original) > 1
-    return np.where(shared, shared.cumsum() - 1, -1)[original]
 
 
 def outliers(

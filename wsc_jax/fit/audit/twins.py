@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from PIL import Image
 
-from wsc_jax.neighbours import Neighbours, nearest
+from wsc_jax.neighbours import Neighbours, nearest, unit_rows
 from wsc_jax.progress import progress_bar
 
 OUTLINE_SIDE, SKETCH_SIDE, COMPARED_SIDE, LOADED_SIDE = 10, 32, 128, 1024
@@ -34,18 +34,26 @@ _COSINES = np.cos(np.pi * np.outer(_WAVES, _WAVES + 0.5) / OUTLINE_SIDE)
 Loader = Callable[[int, int], Image.Image]
 
 
-def originals(graph: Neighbours, load: Loader) -> np.ndarray:
-    """For each row of the features' `graph`, the row that stands for it and its twins."""
+def originals(
+    graph: Neighbours, outlines: np.ndarray, load: Loader, inspected: int = 0
+) -> np.ndarray:
+    """For each row of the features' `graph`, the row that stands for it and its twins.
+
+    The first `inspected` rows are not compared with each other.
+    """
     count = len(graph.index)
     original = np.arange(count)
     if count < 2:
         return original
     # More alike images than this are a class with a fixed look, and not copies.
-    lookalikes = nearest(_outlines(load, count), int(np.clip(count // 20, 10, MOST_LOOKALIKES)))
+    lookalikes = nearest(outlines, int(np.clip(count // 20, 10, MOST_LOOKALIKES)))
     usual = 1 - lookalikes.similarity[:, -1].clip(0, 1)
     # Where images are much alike, as digits or scans are, a twin must stand out by more.
     by_outline = _closer_than(usual * usual.clip(0.03, 0.25), lookalikes)
     by_features = _closer_than(MAX_FEATURE_RATIO * (1 - graph.similarity[:, -1]), graph)
+    by_outline, by_features = (
+        [pair for pair in each if pair[1] >= inspected] for each in (by_outline, by_features)
+    )
     pairs = dict.fromkeys(by_outline + by_features[: max(MAX_PROPOSED, count // 10)])
 
     def first(row: int) -> int:
@@ -55,7 +63,7 @@ def originals(graph: Neighbours, load: Loader) -> np.ndarray:
 
     misses = np.zeros(count, int)
     photo = functools.lru_cache(32)(lambda row: load(row, LOADED_SIDE))
-    with progress_bar(len(pairs), "Comparing lookalikes", unit="pairs") as bar:
+    with progress_bar(len(pairs), "Comparing similar images", unit="pairs") as bar:
         for pair in pairs:
             # The rows that stand for the two groups, so that small steps make no long chain.
             a, b = sorted(map(first, pair))
@@ -68,7 +76,7 @@ def originals(graph: Neighbours, load: Loader) -> np.ndarray:
     return np.array([first(row) for row in range(count)])
 
 
-def _outlines(load: Loader, count: int) -> np.ndarray:
+def outlines_of(load: Loader, count: int) -> np.ndarray:
     """The strength of each image's coarse waves, which no turn or mirror changes.
 
     Shorter waves count for more, or any two bright things on dark ground would be alike.
@@ -87,7 +95,7 @@ def _outlines(load: Loader, count: int) -> np.ndarray:
     ):
         for start in range(0, count, 256):
             bar.update(len(list(pool.map(outline, range(start, min(start + 256, count))))))
-    return found
+    return unit_rows(found)
 
 
 def _closer_than(reach: np.ndarray, graph: Neighbours) -> list[tuple[int, int]]:
