@@ -111,10 +111,22 @@ def test_labels_that_the_images_do_not_explain_get_no_error_rate(work, capsys):
     assert "from another run" in capsys.readouterr().err
 
 
-def test_one_class_is_refused(work, capsys):
-    write_sheet(work / "one.csv", {"000.png": COMMON, "001.png": COMMON})
-    assert fit(work, sheet="one.csv", run="other") == 2
-    assert "at least two classes" in capsys.readouterr().err
+@pytest.mark.parametrize("labels", [{}, {"000.png": COMMON, "001.png": COMMON}])
+def test_too_few_labels_give_a_page_to_label_on_and_no_model(work, tmp_path, capsys, labels):
+    write_sheet(tmp_path / "few.csv", labels)
+    command = ("fit", work / "images", "--image-size", 60, "--workdir", run := tmp_path / "run")
+    command += ("--labels", tmp_path / "few.csv") * bool(labels)
+    assert wsc(*command) == 0
+    assert "needs labeled images of two classes" in capsys.readouterr().err
+    asked = [row for row in read_table(run / "audit.csv").values() if row["ask"]]
+    assert sorted(int(row["ask"]) for row in asked) == [*range(1, 51)]
+    assert not {row["file"] for row in asked} & labels.keys()
+    page = (run / "audit.html").read_bytes()
+    assert wsc(*command) == 0
+    assert (run / "audit.html").read_bytes() == page  # So its saved work is still its own.
+    for other in (("predict", run, work / "images" / "000.png"), ("evaluate", run)):
+        assert wsc(*other) == 2
+        assert "no model yet" in capsys.readouterr().err
 
 
 def test_fine_tuning_moves_the_last_block_and_is_kept_only_if_it_wins(
@@ -194,17 +206,18 @@ def grouped(work):
 
 def test_groups_are_held_out_whole_and_reported_where_they_cross_splits(work, capsys):
     sheet = grouped(work)
-    assert fit(work, *sheet[2:], sheet="grouped.csv", run="grouped") == 0
+    assert fit(work, *sheet[2:], "--groups", "none", sheet="grouped.csv", run="grouped") == 0
     assert "1 group lies in several splits" in capsys.readouterr().out
     page = (work / "grouped" / "audit.html").read_bytes()
     assert wsc("audit", work / "grouped") == 0
     assert (work / "grouped" / "audit.html").read_bytes() == page
     assert wsc("evaluate", work / "grouped", *sheet[2:]) == 0
     assert "without its group's labels" in capsys.readouterr().out
-    assert wsc("evaluate", work / "grouped", work / "images", *sheet) == 0
-    said = capsys.readouterr().out
-    assert "5 of these images are of groups that were trained on" in said
-    assert "On the 10 others, the accuracy is 100.0%" in said
+    assert wsc("evaluate", work / "grouped", work / "images", *sheet[:2], "--json") == 0
+    result = json.loads(capsys.readouterr().out)
+    assert [result[key] for key in ("leaked", "images", "accuracy")] == [5, 10, 1]
+    # The ten are one group, and so one piece of evidence.
+    assert result["accuracy_interval"] == pytest.approx([0.025, 1])
 
     assert fit(work, "--ignore-column", "subject", sheet="grouped.csv", run="grouped") == 2
     assert "other groups" in capsys.readouterr().err
@@ -253,21 +266,19 @@ def test_the_next_fit_reports_the_spot_check_and_asks_nothing_again(work, capsys
     assert "--workdir" not in "".join(read_findings(RunFolder(run)).fit_arguments)
 
 
-def test_where_neighbours_judge_the_labels_evaluate_still_scores_the_model(
-    work, monkeypatch, capsys
-):
+def test_evaluate_scores_the_model_that_is_kept_and_not_the_judge(work, monkeypatch, capsys):
     learn = inputs.learn
 
-    def judged_by_neighbours(*given, **named):
+    def predicting_one_class(*given, **named):
         learnt = learn(*given, **named)
         always_common = np.full(137, 3)
-        return dataclasses.replace(learnt, predicted=always_common, choices={"judge": "neighbours"})
+        return dataclasses.replace(learnt, predicted=always_common)
 
-    monkeypatch.setattr(inputs, "learn", judged_by_neighbours)
-    assert fit(work, run="neighbours") == 0
-    assert "give --group-column" in capsys.readouterr().err
-    assert wsc("evaluate", work / "neighbours", "--json") == 0
+    monkeypatch.setattr(inputs, "learn", predicting_one_class)
+    assert fit(work, run="one class") == 0
+    capsys.readouterr()
+    assert wsc("evaluate", work / "one class", "--json") == 0
     result = json.loads(capsys.readouterr().out)
     assert result["recall"] == {RARE: 0, "once": 0, COMMON: 1}
-    summary = json.loads((work / "neighbours" / "summary.json").read_text())
+    summary = json.loads((work / "one class" / "summary.json").read_text())
     assert summary["validation_accuracy"] == result["accuracy"]

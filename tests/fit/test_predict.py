@@ -70,21 +70,25 @@ def test_evaluate_scores_held_out_predictions_and_another_folder(work, tmp_path,
     )
     result, run = json.loads(capsys.readouterr().out), load_run(work / "run")
     files = [file for file in given if given[file]]
+    assert result["images"] + result["leaked"] == len(files)
     predicted = np.array(run.class_names)[
         run.predict_files([tmp_path / "new" / f for f in files]).argmax(axis=1)
     ]
     labels = [given[file] for file in files]
-    assert result["accuracy"] == pytest.approx(metrics.accuracy_score(labels, predicted))
+    assert result["accuracy_with_leaked"] == pytest.approx(
+        metrics.accuracy_score(labels, predicted)
+    )
+    assert result["leaked"] == 0
     assert result["balanced_accuracy"] == pytest.approx(
         metrics.balanced_accuracy_score(labels, predicted)
     )
-    assert "noisy themselves" in result["notes"][-1]
+    assert "can't be told apart before a spot check" in result["notes"][-1]
     assert Image.open(result["picture"]).format == "PNG"
 
     write_sheet(tmp_path / "new.csv", {"010.png": COMMON, "130.png": "seven"})
     assert wsc("evaluate", work / "run", work / "images", "--labels", tmp_path / "new.csv") == 0
     text = capsys.readouterr().out
-    for expected in ("Accuracy: 50.0%", "no class 'seven'", "2 of these images were trained on"):
+    for expected in ("is unknown", "no class 'seven'", "not scored: 2 that were", "right on 50.0%"):
         assert expected in text
 
 
@@ -197,7 +201,7 @@ def test_evaluate_names_the_images_that_it_could_not_score(work, tmp_path, capsy
         assert expected in said
     assert wsc(*command, "--json") == 0
     result = json.loads(capsys.readouterr().out)
-    assert [result[key] for key in ("images", "missing", "unreadable")] == [
+    assert [result[key] for key in ("leaked", "missing", "unreadable")] == [
         2,
         ["gone.png"],
         ["empty.png"],

@@ -14,8 +14,8 @@ pytestmark = pytest.mark.slow
 
 HEAVY = (
     *("orbax", "tensorboard", "tensorflow", "optuna", "optax", "ml_collections"),
-    *(f"wsc_jax.{name}" for name in ("methods", "training", "feeds", "runs", "experiment")),
-    *(f"wsc_jax.{name}" for name in ("config", "data", "search", "compare")),
+    *(f"wsc_jax.{name}" for name in ("methods", "training", "experiment")),
+    *(f"wsc_jax.{name}" for name in ("config", "data", "compare")),
 )
 WITHOUT_UNIX = """
 import json, os, signal, sys

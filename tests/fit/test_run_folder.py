@@ -173,5 +173,5 @@ def test_a_run_folder_among_the_images_is_not_taken_for_data(work, tmp_path, cap
 def test_a_later_program_alone_opens_a_new_folder(work):
     """Format 2 would overlook the encoder's layers and ground, and so answer wrongly."""
     config = json.loads((work / "run" / "config.json").read_text())
-    assert config["format_version"] == 3
+    assert config["format_version"] == 4
     assert (config["fit"]["fast"], config["fit"]["ground"]) == (True, "contrast")

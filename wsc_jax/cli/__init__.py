@@ -16,6 +16,7 @@ COMMANDS = {
     "evaluate": "measure a model's accuracy, overall and by class",
     "predict": "classify an image, or a folder of them",
     "export": "write a model that runs without this package",
+    "clean": "write the data set as it stands after the review, in its own form",
     "train": "train a recipe, or continue its run",
     "tune": "choose a recipe's settings by held-out weak labels",
     "sweep": "run a grid of overrides and seeds",

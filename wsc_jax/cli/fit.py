@@ -1,6 +1,7 @@
 """`wsc fit`."""
 
 import argparse
+import contextlib
 import itertools
 import os
 import sys
@@ -10,6 +11,7 @@ from wsc_jax.cli.audit import describe_audit
 from wsc_jax.cli.check import add_folder_arguments, describe, folder_from_args
 from wsc_jax.cli.common import start_jax
 from wsc_jax.cli.embed import add_encoder_arguments
+from wsc_jax.errors import UserError
 
 _FLAGS = (
     *("image_size", "weights", "fast", "layers", "features"),
@@ -42,17 +44,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    folder = folder_from_args(args)
-    print(describe(folder), file=sys.stderr, flush=True)
-    start_jax()
+    from wsc_jax.images.decoding import Decoding
     from wsc_jax.store.folder import RunFolder, holds_a_fit, holds_a_run
 
-    if holds_a_run(run := RunFolder(args.workdir)) and not holds_a_fit(run):
+    run, decoding = RunFolder(args.workdir), None
+    with contextlib.suppress(UserError):  # A finished run reads its images as it did at first.
+        decoding = Decoding.from_json(str(run.read_arrays("beliefs.npz")["decoding"]))
+    folder = folder_from_args(args, decoding)
+    print(describe(folder), file=sys.stderr, flush=True)
+    start_jax()
+    if holds_a_run(run) and not holds_a_fit(run):
         from wsc_jax.experiment.trained_fit import fit
     else:
         from wsc_jax.fit.pipeline import fit
 
     flags = {name: getattr(args, name) for name in _FLAGS if getattr(args, name) is not None}
+    flags |= {"pages": folder.decoding.pages} if args.pages else {}
     print(describe_audit(fit(folder, args.workdir, flags, _for_any_folder(args)), args.workdir))
 
 

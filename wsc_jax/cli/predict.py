@@ -5,6 +5,7 @@ import logging
 from pathlib import Path
 
 from wsc_jax.cli.common import add_max_error_argument, add_own_code_argument, open_model, printable
+from wsc_jax.errors import UserError
 from wsc_jax.images.decoding import PAGES_HELP
 
 logger = logging.getLogger(__name__)
@@ -32,13 +33,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    model = open_model(args)
     from wsc_jax.fit.predict import is_one_image, predict
+    from wsc_jax.store.tables import check_can_write
 
     is_one = is_one_image(args.images)
     out = args.out or (None if is_one else Path("predictions.csv"))
-    options = {name: getattr(args, name) for name in ("overwrite", "max_error", "pages")}
-    predictions = predict(model, args.images, args.top, out, **options).values()
+    if out:
+        if out.is_file() and not args.overwrite:
+            raise UserError(f"{out} already exists. Choose another --out, or add --overwrite.")
+        check_can_write(out, 1)
+    predictions = predict(
+        open_model(args), args.images, args.top, out, max_error=args.max_error, pages=args.pages
+    ).values()
     if is_one:
         for name, confidence in next(iter(predictions)).likeliest:
             print(f"{confidence:6.1%}  {printable(name)}")

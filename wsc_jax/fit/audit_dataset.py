@@ -24,7 +24,7 @@ from wsc_jax.fit.audit.checks import inspect_images
 from wsc_jax.fit.audit.findings import Findings
 from wsc_jax.fit.auditing import with_questions
 from wsc_jax.fit.embedding.extractor import Extractor, new_extractor
-from wsc_jax.fit.embedding.features import checked, features_of
+from wsc_jax.fit.embedding.features import checked_features
 from wsc_jax.fit.grouping import group_images
 from wsc_jax.fit.intake import SPLITS, TEST, TRAIN
 from wsc_jax.fit.layers import with_chosen_layers
@@ -271,10 +271,10 @@ class _Images(NamedTuple):
 
 def _embed(images: _Images) -> tuple[Extractor, np.ndarray]:
     """The features among which `wsc fit` would choose."""
-    extractor = new_extractor(len(images.files), None, None, None, "auto")
+    extractor = new_extractor(len(images.files), None, None, None, "auto", images.decoding)
     sources, are_files = images.sources, images.pixels is None
     rows = extractor.files(sources) if are_files else ScaledImages(sources, extractor.size)
-    return extractor, features_of(checked(extractor, rows), rows)
+    return checked_features(extractor, rows)
 
 
 def _identity(tables: Sequence[Any], answers: Answers, marks: Sequence[Any]) -> str:

@@ -29,23 +29,27 @@ class FitOptions:
     fast: bool | None = None
     layers: str | None = None
     ground: str | None = None
+    pages: str | None = None
     features: str | None = None
     fine_tune: bool = False
     epochs: int = 5
     fine_tune_blocks: int = 2
     groups: str = "auto"
+    searched_layers: str | None = None  # for look-alikes, before `layers` was chosen among them
+    use_names: bool = False
     seed: int = 0
 
     def __post_init__(self) -> None:
         if self.image_size is not None:
-            check_range("--image-size", self.image_size, 32, 1024)
+            check_range("--image-size", self.image_size, 14, 1024)
         check_choice("--groups", self.groups, ("auto", "none"))
         check_range("--seed", self.seed, 0, 2**32 - 1)
         check_range("--epochs", self.epochs, 1)
         check_range("--fine-tune-blocks", self.fine_tune_blocks, 1)
 
-    def to_config(self, extractor: Extractor) -> dict[str, Any]:
+    def to_config(self, data: "LabeledFeatures") -> dict[str, Any]:
         """With every choice settled. `method` and `seed` stand where `wsc report` looks."""
+        extractor = data.extractor
         values = {
             "image_size": self.image_size or extractor.size,
             "weights": self.weights
@@ -53,9 +57,12 @@ class FitOptions:
             # As it was asked for, so that the same command continues a run that had to be exact.
             "fast": extractor.fast if self.fast is None else self.fast,
             "layers": extractor.layers,
-            "ground": extractor.ground,
+            "ground": extractor.decoding.ground,
+            "pages": extractor.decoding.pages,
             "fine_tune": self.fine_tune,
             "groups": self.groups,
+            "searched_layers": data.examples.layers,
+            "use_names": self.use_names,
         }
         if self.fine_tune:
             values |= {"epochs": self.epochs, "fine_tune_blocks": self.fine_tune_blocks}
@@ -77,15 +84,16 @@ class LabeledFeatures:
 
     @classmethod
     def embed(cls, folder: LabeledFolder, options: FitOptions) -> "LabeledFeatures":
-        names = ("weights", "image_size", "fast", "layers", "features", "ground")
+        names = ("weights", "image_size", "fast", "features", "ground")
         given = {name: value for name in names if (value := getattr(options, name)) is not None}
-        extractor, features = embed_folder(folder, **given)
+        extractor, features = embed_folder(
+            folder, layers=options.searched_layers or options.layers, **given
+        )
         data = cls.inspected(folder, extractor, features, options.seed, options.groups == "auto")
         logger.info(data.group_note)
-        if options.layers in (None, "auto"):
-            extractor, features = with_chosen_layers(
-                extractor, features, data.taught, data.groups, options.seed
-            )
+        extractor, features = with_chosen_layers(
+            extractor, features, data.taught, data.groups, options.seed, options.layers or "auto"
+        )
         return dataclasses.replace(data, extractor=extractor, features=features)
 
     @classmethod

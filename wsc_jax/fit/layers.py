@@ -10,7 +10,7 @@ from wsc_jax.estimator.comparing import is_clear_gain
 from wsc_jax.estimator.groups import joined
 from wsc_jax.estimator.learning import held_out_fit
 from wsc_jax.fit.embedding.extractor import Extractor, new_extractor, with_layers
-from wsc_jax.fit.embedding.features import checked, features_of
+from wsc_jax.fit.embedding.features import checked_features
 from wsc_jax.fit.embedding.shards import FeatureFolder
 from wsc_jax.fit.intake import LabeledFolder
 
@@ -35,12 +35,11 @@ def embed_folder(
     """
     layers, count = layers or "auto", len(folder.files)
     if features is None:
-        extractor = new_extractor(count, weights, image_size, fast, layers, ground)
-        images = extractor.files(folder.paths)
-        extractor = checked(extractor, images)
-        return extractor, features_of(extractor, images)
+        decoding = dataclasses.replace(folder.decoding, ground=ground)
+        extractor = new_extractor(count, weights, image_size, fast, layers, decoding)
+        return checked_features(extractor, extractor.files(folder.paths), folder.digests)
     stored = FeatureFolder(features)
-    extractor = source = stored.extractor(weights, image_size, fast, layers)
+    extractor = source = stored.extractor(weights, image_size, fast, layers, folder.decoding.pages)
     if source.layers == "all":
         extractor = with_layers(source, count, layers)
     values = stored.read(source, folder.root, folder.files, folder.digests, extractor.width)
@@ -53,14 +52,22 @@ def weights_of(features: str) -> str:
 
 
 def with_chosen_layers(
-    extractor: Extractor, features: np.ndarray, answers: Answers, groups: np.ndarray, seed: int
+    extractor: Extractor,
+    features: np.ndarray,
+    answers: Answers,
+    groups: np.ndarray,
+    seed: int,
+    layers: str = "auto",
 ) -> tuple[Extractor, np.ndarray]:
-    if extractor.layers == "last":
+    if layers == "auto" and extractor.layers == "all":
+        layers = choose_layers(features, extractor.last_width, answers, groups, seed)
+        logger.info(
+            "The held-out labels prefer the features of all layers."
+            if layers == "all"
+            else "The last layer's features are used, since the inner ones bring no clear gain."
+        )
+    if layers != "last" or extractor.layers == "last":
         return extractor, features
-    if choose_layers(features, extractor.last_width, answers, groups, seed) == "all":
-        logger.info("The held-out labels prefer the features of all layers.")
-        return extractor, features
-    logger.info("The last layer's features are used, since the inner ones bring no clear gain.")
     return dataclasses.replace(extractor, layers="last"), features[:, : extractor.last_width].copy()
 
 

@@ -81,7 +81,7 @@ class FittedRun:
         self.step = int(head["step"])
         self.history = read_history(folder)
         self.example_shape: tuple[int, ...] = (self._extractor.size, self._extractor.size, 3)
-        self.ground = self._extractor.ground
+        self.ground = self._extractor.decoding.ground
         parts: list[Any] = [head.get(f"reference_{name}") for name in Reference._fields]
         self.reference = None if parts[0] is None else Reference(*parts)
         encoder = self._extractor.weights.variables
@@ -155,7 +155,7 @@ def lacks_labels(run: RunFolder) -> bool:
 
 
 def decoding_of(model: Any) -> Decoding:
-    return model.extractors[0].files(()).decoding if isinstance(model, FittedRun) else PLAIN
+    return model.extractors[0].decoding if isinstance(model, FittedRun) else PLAIN
 
 
 def accept_above(model: Any, max_error: float) -> float | None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wsc_jax.errors import UserError, check_range
+from wsc_jax.errors import check_range
 from wsc_jax.fit.model import accept_above, classify_files, decoding_of
 from wsc_jax.images.files import scan_images
 from wsc_jax.images.listing import find_images
@@ -36,7 +36,6 @@ def predict(
     top: int,
     out: Path | None,
     *,
-    overwrite: bool = False,
     max_error: float | None = None,
     pages: str | None = None,
 ) -> dict[str, Prediction]:
@@ -44,8 +43,6 @@ def predict(
     check_range("--top", top, 1)
     root, files, skipped = find_images(images)
     if out:
-        if out.is_file() and not overwrite:
-            raise UserError(f"{out} already exists. Choose another --out, or add --overwrite.")
         check_can_write(out, len(files))
     above = None if max_error is None else accept_above(model, max_error)
     decoding = decoding_of(model)

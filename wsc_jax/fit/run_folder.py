@@ -92,7 +92,7 @@ def is_finished(run: RunFolder) -> bool:
 
 def claim(run: RunFolder, data: LabeledFeatures, options: FitOptions) -> Task:
     """Writes the files that say which run the folder holds, unless it holds another."""
-    folder, config = data.folder, options.to_config(data.extractor)
+    folder, config = data.folder, options.to_config(data)
     task = {
         "class_names": folder.class_names,
         **_digests(folder),
@@ -140,7 +140,8 @@ def save_model(
     head = model.head.to_arrays()
     head["transition"] = learnt.given.annotators.transition(data.taught)
     head |= _reference_arrays(model, data)
-    publish(run, "frozen.npz", array_bytes({**model.extractor.to_arrays(), **stamp}))
+    encoder = model.extractor.for_prediction()
+    publish(run, "frozen.npz", array_bytes({**encoder.to_arrays(), **stamp}))
     publish(run, "head.npz", array_bytes({**head, "step": step, **stamp}))
 
     accuracies, groups = {}, joined(data.groups)
