@@ -1,5 +1,7 @@
 """Findings made by hand, for the tests of the table and the page."""
 
+import dataclasses
+
 import numpy as np
 from PIL import Image
 
@@ -50,6 +52,11 @@ def random_findings(root, rows, classes):
     posterior /= posterior.sum(axis=1, keepdims=True)
     files = [f"photos/{row:06d}.jpg" for row in range(rows)]
     return findings_of(root, files, [f"class {c}" for c in range(classes)], candidates, posterior)
+
+
+def pictured(findings):
+    pixels = np.full((len(findings.files), 8, 8, 3), 99, np.uint8)
+    return dataclasses.replace(findings, root=None, pixels=pixels)
 
 
 def with_images(findings, size=(12, 8)):

@@ -11,8 +11,11 @@ async ({ seed, moves }) => {
   const work = () => JSON.parse(localStorage[Object.keys(localStorage).find((key) => /^wsc-review-\w+$/.test(key))] ?? "{}");
   const current = () => (find("#viewer").open ? find("#enlarged .card") : visible("#spot-card, #cards .current")[0]);
   const isOnScreen = (card) => {
-    const { x, y, width, height } = card.querySelector(".picture").getBoundingClientRect();
-    return Boolean(card.closest("dialog")) || card.contains(document.elementFromPoint(x + width / 2, y + height / 2));
+    const { top, bottom } = card.getBoundingClientRect();
+    const ceiling = Math.max(...visible(".bar, #notice").map((one) => one.getBoundingClientRect().bottom));
+    const floor = Math.min(innerHeight, ...visible("#list-pager").map((one) => one.getBoundingClientRect().top));
+    const fillsTheWindow = top <= ceiling + 9;
+    return Boolean(card.closest("dialog")) || (top >= ceiling - 1 && (bottom <= floor + 1 || fillsTheWindow));
   };
   const send = (target, Kind, type, more) => target.dispatchEvent(new Kind(type, { bubbles: true, cancelable: true, ...more }));
 
@@ -31,12 +34,12 @@ async ({ seed, moves }) => {
     const option = below(4) ? any(visible("#picker li")) : null;
     if (option) click(option);
     else press("Escape");
-    return option ? { ...move, action: option.value, toggles: false, kind: move.toggles ? "pick" : "decide" } : { kind: "look" };
+    return option ? { ...move, action: option.picked, toggles: false, kind: move.toggles ? "pick" : "decide" } : { kind: "look" };
   }
 
   const decideByKey = () => {
     const spot = visible("#spot").length;
-    const keys = spot ? { k: "keep", o: "other", s: "skip", x: "exclude", 2: 1 } : { a: "accept", k: "keep", o: "other", c: "clear", x: "exclude" };
+    const keys = spot ? { k: "keep", o: "other", s: "skip", n: "none", x: "exclude", 2: 1 } : { a: "accept", k: "keep", o: "other", c: "clear", x: "exclude" };
     const [key, card] = [any(Object.keys(keys)), current()];
     const row = card && isOnScreen(card) ? rowOf(card) : null;
     press(key);

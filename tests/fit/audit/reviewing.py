@@ -72,7 +72,7 @@ def download(page, target, control="#download"):
 
 def downloaded_sheet(page, folder, control="#download"):
     text = download(page, folder / "reviewed.csv", control).read_bytes().decode("utf-8-sig")
-    return list(csv.DictReader(io.StringIO(text, newline="")))
+    return [cells for cells in csv.DictReader(io.StringIO(text, newline="")) if cells["file"]]
 
 
 def marked(sheet, column):

@@ -13,6 +13,7 @@ import pytest
 from tests.fit.audit.examples import (
     awkward_findings,
     inspected_findings,
+    pictured,
     random_findings,
     with_images,
 )
@@ -118,6 +119,30 @@ def test_what_the_page_of_format_2_stored_and_saved_still_loads(show, tmp_path, 
     assert now() == then
 
 
+@pytest.mark.parametrize("name", ["fit", "awkward"])
+def test_what_the_page_of_format_3_stored_and_saved_still_loads(show, tmp_path, name):
+    saved = json.loads((FIXTURES / "format_3" / "page" / f"{name}.json").read_text())
+    findings = awkward_findings(tmp_path, identity="a run")
+    if name == "fit":
+        run = shutil.copytree(FIXTURES / "format_3" / "whole" / "finished", tmp_path / "fit")
+        findings = audit_run(str(run), FIXTURES / "format_3" / "whole" / "shapes").findings
+    then = list(csv.DictReader(io.StringIO(saved["sheet"].removeprefix("\ufeff"), newline="")))
+
+    def now():
+        return [{key: row[key] for key in then[0]} for row in downloaded_sheet(page, tmp_path)]
+
+    page = after_an_earlier_page(show, findings, saved)
+    assert (now(), progress(page)) == (then, saved["progress"])
+    assert page.inner_text("#kinds [value=conflicts] span") == "1"
+    page.evaluate("stored => { Object.assign(sessionStorage, stored) }", saved["session"])
+    reload(page)
+    press(page, "u " * 9)
+    assert (progress(page)[:4], page.is_disabled("#reset")) == ("0 of", True)
+    (tmp_path / "saved.json").write_text(saved["decisions_file"])
+    assert load(page, tmp_path / "saved.json") == "New decisions from saved.json: 7."
+    assert now() == then
+
+
 def test_accepting_many_takes_only_seen_cards_and_is_undone_after_a_reload(show, tmp_path):
     page = show(with_images(random_findings(tmp_path / "images", 200, 30)))
     rows = shown_rows(page)
@@ -136,7 +161,7 @@ def test_accepting_many_takes_only_seen_cards_and_is_undone_after_a_reload(show,
 
 
 def test_reopening_returns_to_the_same_list_and_card(show, tmp_path):
-    findings = random_findings(tmp_path, 900, 2)
+    findings = pictured(random_findings(None, 900, 2))
     page = show(findings)
     open_kind(page, "blank")
     page.select_option("#suggested", label="class 1")
@@ -165,7 +190,7 @@ def test_two_tabs_keep_each_others_decisions(show, tmp_path):
 
 
 def test_a_browser_that_cannot_store_says_so_in_sight(show, tmp_path):
-    page = show(random_findings(tmp_path, 200, 30))
+    page = show(pictured(random_findings(None, 200, 30)))
     assert not page.is_visible(".bar .unsaved")
     page.evaluate(f"() => {{ {BLOCK_STORAGE} }}")
     page.click(button(shown_rows(page)[-1], "keep"))
@@ -209,9 +234,10 @@ def test_a_bad_file_of_decisions_changes_nothing(show, tmp_path):
     for cause, damaged in {
         "cut short": text[:-20],
         "holds no decisions": "null",
-        "newer page": text.replace('"version": 1', '"version": 2'),
+        "newer page": text.replace('"version": 2', '"version": 3'),
         "another run": text.replace("wsc-review-", "wsc-review-0"),
         "spot check": text.replace('"reached": 0', '"reached": 99'),
+        "Its classes": text.replace('"classes": [', '"classes": [7,'),
         "Decision 2 names": text.replace('"exclude"', '"<b>"'),
     }.items():
         saved.write_text(damaged)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.fit.audit.examples import findings_of, inspected_findings, random_findings
+from tests.fit.audit.examples import findings_of, inspected_findings, pictured, random_findings
 from tests.fit.audit.reviewing import (
     button,
     current_row,
@@ -26,11 +26,6 @@ from tests.fit.audit.reviewing import (
 )
 
 pytestmark = pytest.mark.slow
-
-
-def pictured(findings):
-    pixels = np.full((len(findings.files), 8, 8, 3), 99, np.uint8)
-    return dataclasses.replace(findings, root=None, pixels=pixels)
 
 
 def suspects(rows, names=("cat", "dog", "ship")):
@@ -223,7 +218,7 @@ def test_conflicts_can_be_looked_at_and_a_newer_decision_is_not_overwritten(show
     press(page, "a a a a")
     theirs = download(page, tmp_path / "theirs.json", "#save")
     forget(page)
-    press(page, "k k k k")
+    press(page, "k o s h Enter k k")
     assert "differs: 4" in load(page, theirs)
     page.click(button(3, "exclude"))
     page.get_by_text("Use the loaded ones").click()
@@ -232,10 +227,11 @@ def test_conflicts_can_be_looked_at_and_a_newer_decision_is_not_overwritten(show
     reload(page)
     open_kind(page, "conflicts")
     assert page.locator("#cards [data-action=theirs] b").all_inner_texts() == ["dog"] * 3
+    assert "K keep mine" in page.inner_text(".keys")
     press(page, "t k")
     assert page.inner_text("#kinds [value=conflicts] span") == "1"
     labels = [cells["label"] for cells in downloaded_sheet(page, tmp_path)]
-    assert labels[:3] == ["dog", "cat", "cat"]
+    assert labels[:3] == ["dog", "ship", "cat"]  # K keeps the reviewer's own, as the page says.
 
 
 class Model:

@@ -52,8 +52,8 @@ def test_a_review_from_opening_to_the_sheet(firefox, tmp_path):
     find("[data-ready]")
     assert find("#progress").text == "3 of 10 decided · 2 changed · 1 excluded"
     find("#download").click()
-    saved = tmp_path / "reviewed-labels.csv"
-    wait.until(lambda _: saved.exists() and saved.stat().st_size)
+    (saved,) = wait.until(lambda _: [*tmp_path.glob("reviewed-labels-*.csv")])
+    wait.until(lambda _: saved.stat().st_size)
     sheet = list(csv.DictReader(saved.read_text("utf-8-sig").splitlines()))
     assert (sheet[1]["label"], sheet[6]["label"]) == ("cat", "dog")
     assert (marked(sheet, "checked"), marked(sheet, "excluded")) == ([1, 6, 7], [8, 11])

@@ -93,7 +93,7 @@ def test_names_stay_text_and_an_untouched_sheet_keeps_every_label(show, tmp_path
     assert page.locator("#comparisons b").all_inner_texts() == [CLASSES[0], CLASSES[1]]
     assert sorted(page.locator("#picker li").all_inner_texts()) == sorted(CLASSES)
     press(page, "Escape Escape")
-    assert page.evaluate("[window.ran, document.scripts.length]") == [None, 3]
+    assert page.evaluate("[window.ran, document.scripts.length]") == [None, 4]
 
     assert downloaded_labels(page, findings) == GIVEN
     sheet = (tmp_path / "reviewed.csv").read_bytes().decode()
@@ -149,7 +149,7 @@ def test_every_flagged_ambiguous_and_blank_image_is_reached(show, tmp_path):
 
 
 def test_filters_by_class_pair_and_name_and_the_matrix_open_their_images(show, tmp_path):
-    findings = random_findings(tmp_path, 150, 4)
+    findings = random_findings(None, 150, 4)
     given = findings.labels.candidates & findings.labels.labeled[:, None]
     page = show(findings)
 
@@ -248,20 +248,20 @@ def test_a_double_click_or_a_held_key_decides_one_card(show, tmp_path):
 
 def test_the_picker_among_200_long_names(show, tmp_path):
     names = [f"Breed {c} of the Épagneul, " + "with a long pedigree " * 4 for c in range(200)]
-    findings = dataclasses.replace(random_findings(tmp_path, 30, 200), class_names=names)
+    findings = dataclasses.replace(random_findings(None, 30, 200), class_names=names)
     page = show(findings)
     first, second = shown_rows(page)[:2]
     press(page, "o")
     options = page.locator("#picker li")
     assert len(set(options.all_inner_texts())) == options.count() == 200
-    assert options.first.get_attribute("value") == str(findings.posterior[first].argsort()[-2])
+    assert options.first.get_attribute("id") == f"class-{findings.posterior[first].argsort()[-2]}"
     assert page.locator("#picker li, #cards b").evaluate_all(CUT_OFF) == []
     page.keyboard.type("epagn 137")
     assert options.count() == 1
     press(page, "Enter o")
     assert page.inner_text(button(first, "other")) == names[137].strip()
     assert page.inner_text("#picker .file") == findings.files[second]
-    assert page.locator("#picker [data-hint=recent]").get_attribute("value") == "137"
+    assert page.locator("#picker [data-hint=recent]").get_attribute("id") == "class-137"
 
 
 def test_no_card_offers_a_class_twice(show, tmp_path):
@@ -301,6 +301,8 @@ def test_outliers_and_twins_are_excluded_and_earlier_marks_are_kept(show, tmp_pa
             "reviewed": "yes",
             "label_before": "dog",
             "draw_chance": "",
+            "chosen": "",
+            "spot_check": "",
         },
     }
 

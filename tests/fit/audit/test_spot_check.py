@@ -19,7 +19,7 @@ from tests.fit.audit.reviewing import (
     shown_rate,
     spot_row,
 )
-from wsc_jax.estimator.spot_check import checked_rate
+from wsc_jax.estimator.spot_check import CheckedRate, checked_rate
 from wsc_jax.fit.audit.report import describe, summary
 
 pytestmark = pytest.mark.slow
@@ -35,11 +35,14 @@ def in_python(findings, sheet):
         for cells in sheet
     ]
     is_open = findings.counted & ~findings.settled
-    return checked_rate(findings.score, findings.counted, is_open, chance, np.array(wrong))
+    removed = np.array([bool(cells["excluded"] or not cells["label"]) for cells in sheet])
+    return checked_rate(findings.score, findings.counted, is_open, chance, np.array(wrong), removed)
 
 
 def assert_agrees(page, findings, folder):
-    expected = in_python(findings, downloaded_sheet(page, folder))
+    sheet = downloaded_sheet(page, folder)
+    expected, carried = in_python(findings, sheet), CheckedRate.from_json(sheet[0]["spot_check"])
+    np.testing.assert_allclose(np.hstack(carried), np.hstack(expected), rtol=1e-3, atol=1e-4)
     assert shown_rate(page) == pytest.approx([expected.rate, *expected.interval], abs=5.1e-4)
     return expected
 
@@ -70,7 +73,7 @@ def test_the_rate_is_pythons_and_narrows_and_skipped_rows_widen_it(show, tmp_pat
     assert page.is_visible("#spot-end")
     checked = assert_agrees(page, findings, tmp_path)
     assert checked.answered + checked.skipped == 100
-    left, least, most = (round(count) for count in checked.left())
+    left, least, most = (round(count) for count in checked.remaining)
     assert page.inner_text("#spot-left").endswith(f"About {left} are left ({least} to {most}).")
     decided = marked(downloaded_sheet(page, tmp_path), "reviewed")
     is_open = findings.counted & ~findings.settled & ~np.isin(rows, decided)
@@ -97,7 +100,9 @@ def test_a_small_set_is_checked_whole_and_its_rate_is_then_exact(show, tmp_path)
     other = int(findings.labels.candidates[spot_row(page)].argmin())
     press(page, f"{other + 1} " + "k " * 8)
     assert shown_rate(page) == [0.125] * 3
-    assert page.inner_text("#wrong-labels b") == "12.5%"
+    assert page.inner_text("#wrong-labels b") == "0.0%"
+    assert page.inner_text("#wrong-labels").endswith("12.5% before the review")
+    assert "Every label has been checked" in page.inner_text("#done")
     assert not page.is_visible("#spot-more")
     assert_agrees(page, findings, tmp_path)
 

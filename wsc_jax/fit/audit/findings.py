@@ -24,7 +24,8 @@ SPOT_CHECK, MOST_DRAWN = 100, 300  # labels at a time, and in all
 MOST_CONFUSION_ENTRIES = 2**22  # of all annotators; past it only their accuracies are kept
 ASKED, NEIGHBOURS = 50, 8  # images to label next, and the blank ones that are shown beside each
 RANDOM_DRAW = 50  # blank images, whose labels tell the accuracy
-MOST_CHOSEN = 0.1  # of the labels; past it they do not stand for the images
+MOST_CHOSEN = 0.1  # of the labels
+ENOUGH_ANSWERS = 30  # of a spot check, to go by its calibration
 SHOWN_OF_A_GROUP, SHOWN_LOOK_ALIKES = 24, 1000  # images; groups in conflict are shown past the last
 NEXT_SUSPECTS, FEW_FOUND = 100, 0.05  # A review is done once so few of those would be wrong.
 
@@ -285,9 +286,14 @@ class Findings:
         return bool(self.counted.any() and (self.checked_rate or not self.no_rate_because))
 
     @property
+    def are_chosen(self) -> bool:
+        """Whether so many labels were chosen that they do not stand for the images."""
+        return bool(self.mask(self.chosen).sum() > MOST_CHOSEN * self.counted.sum())
+
+    @property
     def no_rate_because(self) -> str:
         """Why the model gives no range for the share of wrong labels; empty if it gives one."""
-        if self.has_model and self.mask(self.chosen).sum() > MOST_CHOSEN * self.counted.sum():
+        if self.has_model and self.are_chosen:
             return "The labeled images were chosen, and are no random sample."
         return self.caution
 
@@ -295,11 +301,12 @@ class Findings:
     def outlook(self) -> tuple[int, float, bool] | None:
         """After a spot check: how many suspects come next, the errors among them, and whether
         those are so few that the review is done. The page repeats this as the review goes on."""
-        if self.checked_rate is None:
+        checked = self.checked_rate
+        if not checked or (checked.answered < ENOUGH_ANSWERS and checked.unchecked):
             return None
         scores = self.score[self.ranking[(self.counted & ~self.settled)[self.ranking]]]
         scores = scores[:NEXT_SUSPECTS]
-        finds = min(float(scores.sum()), self.checked_rate.remaining[0])
+        finds = min(float(scores.sum()), checked.remaining[0])
         return len(scores), finds, finds <= FEW_FOUND * len(scores) and (scores < 0.5).all().item()
 
     @property

@@ -9,6 +9,7 @@ import io
 import itertools
 import json
 import os
+import re
 import shlex
 import subprocess
 from collections.abc import Sequence
@@ -23,19 +24,32 @@ from scipy.special import logit
 
 from wsc_jax.estimator.spot_check import LEAST_SCORE
 from wsc_jax.fit.audit import charts
-from wsc_jax.fit.audit.findings import MOST_DRAWN, SPOT_CHECK, Findings
+from wsc_jax.fit.audit.findings import (
+    ENOUGH_ANSWERS,
+    FEW_FOUND,
+    MOST_DRAWN,
+    NEIGHBOURS,
+    NEXT_SUSPECTS,
+    SPOT_CHECK,
+    Findings,
+)
 from wsc_jax.fit.audit.pictures import (
     PREVIEW_FOLDER,
     Pictures,
     examples,
 )
 from wsc_jax.fit.intake import format_classes
+from wsc_jax.images.sources import split_box
 from wsc_jax.store.tables import as_text
 
+ASSETS = resources.files("wsc_jax.fit.audit") / "assets"
 WHOLE_PAGE = "audit-all-pictures.html"
 MAX_UNREADABLE = 100
 LIKELIEST = 4  # classes, which the picker lists first
 LOG_ODDS_SCALE = 10_000
+TAG = "DIGEST0OF0SHEET"
+_ROUND = re.compile(r"review(?:ed-labels)?-(\d{1,4})(?:-[0-9a-f]{6})?\.csv")
+_LATER_RUN = re.compile(r"-round\d+-[0-9a-f]{6}$")
 
 
 def render_page(findings: Findings, pictures: Pictures) -> bytes:
@@ -56,17 +70,18 @@ def render_page(findings: Findings, pictures: Pictures) -> bytes:
         annotators=annotators,
         curves=charts.curves(findings.history),
         unreadable=sorted(findings.unreadable.items())[:MAX_UNREADABLE],
-        sheets=sheets(findings),
+        commands=_commands(findings.workdir),
+        preview_folder=PREVIEW_FOLDER,
+        whole_page=WHOLE_PAGE,
+        modules=_modules(),
         data=page_data(findings, pictures),
         thumbnails=",".join(pictures.thumbnails),
     ).encode("utf-8", "backslashreplace")
 
 
 def _environment() -> jinja2.Environment:
-    assets = resources.files("wsc_jax.fit.audit") / "assets"
-
     def read(name: str) -> str:
-        return (assets / name).read_text(encoding="utf-8")
+        return (ASSETS / name).read_text(encoding="utf-8")
 
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(read),
@@ -81,43 +96,83 @@ def _environment() -> jinja2.Environment:
     return environment
 
 
-def sheets(findings: Findings) -> dict[str, dict[str, str]]:
-    """The name of each download, and the command that fits on it."""
-    typed = list(findings.fit_arguments or ()) or ["IMAGES", "--labels", "YOUR_LABELS"]
-    names = (f"review-{number}.csv" for number in itertools.count(1))
-    name = next(name for name in names if not any(word.endswith(name) for word in typed))
-    images = str(findings.root) if typed[0].startswith("-") else typed[0]
-    others = [
-        word
-        for before, word in itertools.pairwise(["", *typed])
-        if before != "--labels" and word.partition("=")[0] != "--labels"
-    ]
-    if others == typed:
-        typed += ["--labels", images]  # The folder stands for the labels that are in it.
-    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
-
-    def download(name: str, *words: str) -> dict[str, str]:
-        command = join(["wsc", "fit", *words, "--labels", name, "--workdir", "NEW_RUN"])
-        return {"name": name, "command": "" if findings.fit_arguments is None else command}
-
+def _modules() -> dict[str, str]:
+    """The script's modules as an import map. Under a `data:` address, no name is relative."""
     return {
-        "decisions": download(name, *typed),
-        "whole": download("reviewed-labels.csv", *others),
+        file.name: "data:text/javascript;base64,"
+        + base64.b64encode(file.read_bytes().replace(b'from "./', b'from "')).decode()
+        for file in sorted(ASSETS.iterdir(), key=lambda file: file.name)
+        if file.name.endswith(".js")
     }
+
+
+def _command(*words: str) -> str:
+    return (subprocess.list2cmdline if os.name == "nt" else shlex.join)(["wsc", *words])
+
+
+def _commands(run: str) -> dict[str, str]:
+    """Those about this run, if there is one."""
+    return {
+        "clean": run and _command("clean", run, "--out", f"{run}-clean"),
+        "all_pictures": run and _command("audit", run, "--all-pictures"),
+    }
+
+
+def sheets(findings: Findings) -> dict[str, dict[str, str]]:
+    """The name of each download, what to do with it, and the command that fits on it.
+
+    The page puts a digest of the sheet in the place of `TAG`.
+    """
+    typed = _without(findings.fit_arguments or [], "--classes")  # The sheet has the classes.
+    images = typed[0] if typed and not typed[0].startswith("-") else str(findings.root)
+    others = _without(typed, "--labels")
+    if others == typed and findings.labels.labeled.any():
+        typed = [*typed, "--labels", images]  # The folder stands for the labels that are in it.
+    number = 1 + max(map(int, _ROUND.findall(" ".join(typed))), default=0)
+    run = f"{_LATER_RUN.sub('', findings.workdir or 'run')}-round{number + 1}-{TAG}"
+    place = "In the folder that holds it, run:"
+    if not os.path.isabs(images):
+        place = "Move it to the folder where you ran wsc fit, and run there:"
+
+    def download(stem: str, words: list[str]) -> dict[str, str]:
+        name = f"{stem}-{number}-{TAG}.csv"
+        if findings.fit_arguments is None:
+            return {"name": name, "advice": "", "command": ""}
+        command = _command("fit", *words, "--labels", name, "--workdir", run)
+        return {"name": name, "advice": place, "command": command}
+
+    decisions = download("review", typed)
+    if findings.fit_arguments is not None and not findings.fit_arguments:
+        advice = (
+            "Give it to wsc fit with --labels, after your own labels, and name a new run folder."
+        )
+        decisions |= {"advice": advice, "command": ""}
+    # Only the first labels say where the boxes are.
+    whole = download("reviewed-labels", typed if findings.has_boxes else others or [images])
+    return {"decisions": decisions, "whole": whole}
+
+
+def _without(words: Sequence[str], flag: str) -> list[str]:
+    return [
+        word
+        for before, word in itertools.pairwise(["", *words])
+        if flag not in (before, word.partition("=")[0])
+    ]
 
 
 def page_data(findings: Findings, pictures: Pictures) -> str:
     """JSON, in gzip, in base64. So no name in it can be taken for markup."""
     files, (candidates, labeled) = findings.files, findings.labels
     given = scipy.sparse.csr_array(candidates & labeled[:, None]).tolil().rows.tolist()
-    file_cells = [_cell(file) for file in files]
+    photos, boxes = zip(*map(split_box, files), strict=True)
+    file_cells = [_cell(file) for file in photos]
     given_cells = list(map(functools.cache(_cell), findings.given_cells))
     asked = pictures.rows or list(itertools.chain(*findings.sections.values()))
     likeliest = np.argsort(-findings.posterior[asked], axis=1, kind="stable")
     kinds = {**findings.sections, "all": findings.ranking.tolist()}
     chance_wrong = np.clip(findings.score.astype(np.float64), LEAST_SCORE, 1 - LEAST_SCORE)
     is_offered = findings.offered[:, None] == np.arange(len(findings.class_names))
-    group_cells = None
+    shown_alike, group_cells = set(kinds.get("alike", ())), None
     if findings.named_groups is not None:
         cells = [*map(_cell, findings.group_names), ""]  # The last is for -1.
         group_cells = [cells[group] for group in findings.named_groups]
@@ -136,27 +191,45 @@ def page_data(findings: Findings, pictures: Pictures) -> str:
             "weights": findings.draw.weights[:MOST_DRAWN].tolist(),
             "keys": [*findings.draw.keys[: MOST_DRAWN + 1].tolist(), None][: MOST_DRAWN + 1],
         },
-        "firstKind": next(
-            kind
-            for kind in kinds
-            if kind in ("suspect", "all") or (kind == "spot" and not findings.checked_rate)
-        ),
+        "firstKind": _first_kind(findings),
+        "hasModel": findings.has_model,
+        "checkedRate": findings.checked_rate and findings.checked_rate._asdict(),
+        "enoughAnswers": ENOUGH_ANSWERS,
+        "nextSuspects": NEXT_SUSPECTS,
+        "fewFound": FEW_FOUND,
         "split": None if findings.split is None else [str(split) for split in findings.split],
         "flagged": np.flatnonzero(findings.flagged).tolist(),
         "probablyWrong": np.flatnonzero(findings.probably_wrong).tolist(),
         "checked": np.flatnonzero(findings.mask(findings.checked)).tolist(),
         "excluded": np.flatnonzero(findings.mask(findings.excluded)).tolist(),
+        "chosen": np.flatnonzero(findings.mask(findings.chosen)).tolist(),
         "twinGroups": [
-            {"number": number, **group._asdict()} for number, group in findings.twin_groups.items()
+            {"number": number, "size": len(group.rows), **group._asdict()}
+            for number, group in findings.twin_groups.items()
         ],
+        "lookAlikes": [
+            {"name": findings.group_name(number, group.rows), "size": len(group.rows)}
+            | group._replace(rows=rows)._asdict()
+            for number, group in findings.look_alikes.items()
+            if (rows := [row for row in group.rows if row in shown_alike])
+        ],
+        "groupNote": findings.group_note,
+        "neighbours": {row: near[:NEIGHBOURS] for row, near in findings.asked.items()},
         "sections": kinds,
         "examples": examples(findings),
         "pictured": pictures.rows,
-        "likeliest": dict(zip(asked, likeliest[:, :LIKELIEST].tolist(), strict=True)),
+        "likeliest": dict(
+            zip(asked, likeliest[:, : LIKELIEST * findings.has_model].tolist(), strict=True)
+        ),
         "previewFolder": PREVIEW_FOLDER,
         "previews": pictures.previews,
+        "photos": pictures.photos,
+        "imageFolder": findings.root and findings.root.absolute().as_uri(),
         "sheet": {
             **sheets(findings),
+            "tag": TAG,
+            "hasFit": findings.fit_arguments is not None,
+            "boxCells": [str(box or "") for box in boxes] if findings.has_boxes else None,
             "groupCells": group_cells,
             "fileCells": {row: cell for row, cell in enumerate(file_cells) if cell != files[row]},
             "givenCells": given_cells,
@@ -165,6 +238,16 @@ def page_data(findings: Findings, pictures: Pictures) -> str:
     }
     packed = json.dumps(data, separators=(",", ":")).encode()
     return base64.b64encode(gzip.compress(packed, compresslevel=6, mtime=0)).decode()
+
+
+def _first_kind(findings: Findings) -> str:
+    """The tab that the page opens on."""
+    sections, labels = findings.sections, findings.counted.sum()
+    if "ask" in sections and (len(findings.files) > 2 * labels or findings.are_chosen):
+        return "ask"
+    if "spot" in sections and findings.outlook is None:
+        return "spot"
+    return "suspect" if "suspect" in sections else "all"
 
 
 def _identity(findings: Findings) -> str:

@@ -1,15 +1,77 @@
 // Which action a key or a click stands for, and the start of the page.
 
-const LIST_KEYS = { a: "accept", k: "keep", o: "other", c: "clear", x: "exclude", t: "theirs" };
-const SPOT_KEYS = { k: "keep", o: "other", s: "skip", x: "exclude" };
+import { actions } from "./actions.js";
+import { rowOf } from "./cards.js";
+import { audit } from "./data.js";
+import { all, byId } from "./dom.js";
+import { parseWork, saveFile, sheet, workText } from "./files.js";
+import { NEIGHBOUR_KEYS, drawLabeling } from "./label_view.js";
+import { drawList, drawViewer } from "./list_view.js";
+import { drawPicker, listenToPicker } from "./picker.js";
+import { checkPreviews } from "./pictures.js";
+import { currentCard, focusCurrent, isInView, newlySeen, reveal } from "./screen.js";
+import { drawSpotCheck } from "./spot_view.js";
+import {
+  NO_FILTERS, PAGE_SIZE, currentRow, digitClasses, isOneByOne, isOpen, neighboursOf, pageStart, state, wasWrong,
+} from "./state.js";
+import { readWork, storeView } from "./storage.js";
+import { drawSummary } from "./summary_view.js";
+
+const LIST_KEYS = { a: "accept", k: "keep", o: "other", n: "none", c: "clear", x: "exclude", t: "theirs" };
+const LABEL_KEYS = { o: "other", n: "none", s: "skip", x: "exclude" };
+const KEYS = {
+  spot: { ...LABEL_KEYS, k: "keep" },
+  ask: LABEL_KEYS,
+  random: LABEL_KEYS,
+  alike: { ...LIST_KEYS, x: undefined },
+  conflicts: { ...LIST_KEYS, k: "mine" },
+};
+const VIEWS = { spot: drawSpotCheck, label: drawLabeling, list: drawList };
 const DOUBLE_CLICK_MS = 180; // Nobody judges a new picture in less.
+const SETTLE_MS = 150; // A card that was only scrolled past has not been seen.
+const [viewer, picker] = [byId("viewer"), byId("picker")];
+
+const shownView = () => (state.view.kind === "spot" ? "spot" : isOneByOne() ? "label" : "list");
+
+// Runs an action and draws the result.
+function perform(name, ...values) {
+  const isOwn = !["follow", "see", "miss"].includes(name);
+  readWork();
+  if (isOwn && !state.notice?.stays) state.notice = null;
+  const reveals = actions[name](...values) === true;
+  if (isOwn) storeView();
+  drawSummary();
+  for (const id of Object.keys(VIEWS)) byId(id).hidden = id !== shownView();
+  VIEWS[shownView()]();
+  drawViewer();
+  drawPicker();
+  if (reveals && !state.enlarged) reveal();
+  if (document.activeElement.matches("body, .card, dialog:not([open]), dialog:not([open]) *")) focusCurrent();
+  watchSightings();
+}
+
+let sightingTimer;
+
+function watchSightings() {
+  clearTimeout(sightingTimer);
+  sightingTimer = setTimeout(() => {
+    const rows = newlySeen().map(rowOf);
+    if (rows.length) perform("see", rows);
+  }, SETTLE_MS);
+}
 
 // Keys
 
 function buttonFor(key) {
-  if (!isSpotCheck()) return LIST_KEYS[key];
-  const hasButton = audit.classes.length <= MAX_CLASS_BUTTONS && /^[1-9]$/.test(key) && key <= audit.classes.length;
-  return hasButton ? key - 1 : SPOT_KEYS[key];
+  return isOneByOne() && /^[1-9]$/.test(key) ? digitClasses()[key - 1] : (KEYS[state.view.kind] ?? LIST_KEYS)[key];
+}
+
+// The keys of Label next that decide nothing.
+function labelingAction(key) {
+  if (shownView() === "label" && key === "r") return ["rename"];
+  if (state.view.kind !== "ask") return undefined;
+  const neighbour = neighboursOf(currentRow())[[...NEIGHBOUR_KEYS].indexOf(key)];
+  return key === "t" || neighbour !== undefined ? ["tick", neighbour] : undefined;
 }
 
 function cardsAcross() {
@@ -20,9 +82,10 @@ function cardsAcross() {
 function actionFor({ key, target }) {
   const [button, card] = [buttonFor(key.toLowerCase()), currentCard()];
   const across = { ArrowLeft: -1, ArrowRight: 1 }[key];
-  const down = isSpotCheck() ? undefined : { ArrowUp: -1, ArrowDown: 1 }[key];
-  const opens = (key === " " || key === "Enter") && !isSpotCheck() && !target.matches("button, a, input");
+  const down = isOneByOne() ? undefined : { ArrowUp: -1, ArrowDown: 1 }[key];
+  const opens = (key === " " || key === "Enter") && !isOneByOne() && !target.matches("button, a, input");
   if (key.toLowerCase() === "u") return ["undo"];
+  if (labelingAction(key.toLowerCase())) return labelingAction(key.toLowerCase());
   if (state.enlarged && (opens || key === "Escape")) return ["shrink"];
   if (card && !state.enlarged && !isInView(card)) {
     // Nothing is decided unseen. The key selects a card that is in view, or brings one there.
@@ -45,10 +108,11 @@ function onKey(event) {
   if (key === "Tab") pointedAt = null;
   // A filter that was set with the pointer does not keep the keys.
   if (target.matches("input:not([type=checkbox])") || (target.matches("select") && target !== pointedAt)) {
-    if (key === "Enter" || key === "Escape") focusCurrent();
-    return;
+    if (key !== "Enter" && key !== "Escape") return;
+    focusCurrent();
+    return reveal();
   }
-  if (key === "/" && !state.enlarged && !isSpotCheck()) {
+  if (key === "/" && !state.enlarged && !isOneByOne()) {
     event.preventDefault();
     return byId("search").focus();
   }
@@ -83,12 +147,14 @@ function isOwnClick({ detail, timeStamp }, button) {
 }
 
 function onSingleCardClick(event) {
+  const neighbour = event.target.closest("[data-neighbour]")?.dataset.neighbour;
+  if (neighbour) perform("tick", Number(neighbour));
   const button = event.target.closest("[data-action]")?.dataset.action;
   if (button && isOwnClick(event, button)) perform("answer", /^\d/.test(button) ? Number(button) : button);
 }
 
 document.addEventListener("click", ({ detail }) => detail === 1 && (lastAnswer = {}), true);
-byId("enlarged").onclick = byId("spot-card").onclick = onSingleCardClick;
+byId("enlarged").onclick = byId("spot-card").onclick = byId("label-card").onclick = onSingleCardClick;
 byId("cards").onclick = ({ target, detail }) => {
   const card = target.closest(".card");
   if (!card || detail > 1) return; // The rest of a double click would take its decision back.
@@ -111,9 +177,8 @@ function download(name, type, text, ...notice) {
 }
 
 function downloadSheet(isWhole) {
-  const { name, command } = audit.sheet[isWhole ? "whole" : "decisions"];
-  const advice = command ? " Move it to the folder where you ran wsc fit, and run there:" : "";
-  download(name, "text/csv", sheetText(isWhole), `Downloaded ${name}.${advice}`, command);
+  const { name, text, advice, command } = sheet(isWhole);
+  download(name, "text/csv", text, `Downloaded ${name}. ${advice}`.trim(), command);
 }
 
 const BUTTONS = {
@@ -133,6 +198,12 @@ const BUTTONS = {
   "viewer-next": () => perform("step", 1),
   "viewer-close": () => perform("shrink"),
   "spot-back": () => perform("step", -1),
+  "label-back": () => perform("step", -1),
+  "label-download": () => downloadSheet(false),
+  "label-random": ({ detail }) => detail < 2 && perform("openList", "random"),
+  "tick-all": () => perform("tick"),
+  rename: () => perform("rename"),
+  "class-list": ({ target }) => target.closest("button") && perform("rename", Number(target.closest("button").value)),
   "spot-more": ({ detail }) => detail < 2 && perform("checkMore"),
   "spot-suspects": ({ detail }) => detail < 2 && perform("openList", audit.sections.suspect ? "suspect" : "all"),
   "spot-revisit": () => perform("showRow", "spot", state.listed.find((row) => Number.isNaN(wasWrong(row)))),
@@ -179,6 +250,8 @@ byId("load-file").onchange = async ({ target }) => {
 
 for (const name of ["scroll", "resize", "visibilitychange"]) addEventListener(name, watchSightings);
 byId("cards").addEventListener("load", watchSightings, true);
+listenToPicker((picked) => perform("pick", picked));
+document.addEventListener("unseeable", ({ detail: row }) => state.unseeable.has(row) || perform("miss", row));
 addEventListener("storage", ({ key }) => key === audit.storageKey && perform("follow"));
 addEventListener("beforeunload", (event) => {
   if (state.atRisk) event.preventDefault();
@@ -186,4 +259,5 @@ addEventListener("beforeunload", (event) => {
 
 history.scrollRestoration = "manual";
 perform("start");
+checkPreviews(() => (byId("no-pictures").hidden = false));
 document.body.dataset.ready = "";
