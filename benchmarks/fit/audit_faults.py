@@ -21,7 +21,7 @@ from sklearn.preprocessing import normalize
 
 from benchmarks.helpers.audit_data import features_of, flowers, mislabel
 from wsc_jax.fit.audit.checks import inspect_images
-from wsc_jax.images.files import list_images
+from wsc_jax.images.listing import list_images
 
 WRONG, FOREIGN, TWINNED, MISLABELED_TWINNED = 0.1, 30, 60, 20
 # The scale and JPEG quality of the copies of each twinned image, in turn. None is an exact copy.

@@ -17,7 +17,7 @@ from playwright.sync_api import Browser, sync_playwright
 from benchmarks.helpers.measuring import print_result, print_table
 from wsc_jax.fit.audit.findings import Findings
 from wsc_jax.fit.audit.report import audit_files
-from wsc_jax.images.files import list_images
+from wsc_jax.images.listing import list_images
 from wsc_jax.labels import WeakLabels
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]

@@ -43,6 +43,7 @@ def review(page: Page, truth: dict[str, str]) -> tuple[dict[str, Any], str]:
     while page.locator("#cards .current.flagged").count():
         answer(page, "#cards .current", truth)
     said["at_download"] = page.inner_text("#wrong-labels")
+    said["done"] = page.is_visible("#done")
     with page.expect_download() as started:
         page.click("#download-decisions")
     started.value.save_as(started.value.suggested_filename)
@@ -68,12 +69,12 @@ def main() -> None:
             page = browser.new_page(offline=True, viewport={"width": 1280, "height": 900})
             page.goto(Path("first/audit.html").absolute().as_uri())
             said, command = review(page, truth)
-        second = fit(*shlex.split(command)[1:])
-        decided = column("review-1.csv", "label")
+        second = fit(*(words := shlex.split(command)[1:]))
+        decided = column(words[-3], "label")
         flagged_before, flagged = (
-            column(f"{r}/audit.csv", "flagged") for r in ("first", "NEW_RUN")
+            column(f"{r}/audit.csv", "flagged") for r in ("first", words[-1])
         )
-        now = column("NEW_RUN/audit.csv", "given")
+        now = column(f"{words[-1]}/audit.csv", "given")
     wrong = [file for file in truth if given[file] != truth[file]]
     result = {
         "true_rate": len(wrong) / len(truth),

@@ -2,6 +2,10 @@
 
 import csv
 import io
+import shlex
+from pathlib import Path
+
+from wsc_jax.cli import main
 
 
 def press(page, keys):
@@ -32,11 +36,11 @@ def current_row(page):
     return next(iter(shown_rows(page, ".current")), None)
 
 
-def forget(page):
+def forget(page, kind="suspect"):
     """As in another person's browser."""
     page.evaluate("localStorage.clear(), sessionStorage.clear()")
     reload(page)
-    open_kind(page, "suspect")
+    open_kind(page, kind)
 
 
 def notice(page):
@@ -68,6 +72,26 @@ def download(page, target, control="#download"):
         page.click(control)
     started.value.save_as(target)
     return target
+
+
+def next_round(page, control="#download-decisions"):
+    """Downloads a sheet and runs its command, just as the page gives them. Returns the new run."""
+    with page.expect_download() as started:
+        page.click(control)
+    name = started.value.suggested_filename
+    assert not Path(name).exists()
+    started.value.save_as(name)
+    program, *words = shlex.split(page.inner_text("#notice code"))
+    assert (program, Path(words[-1]).exists()) == ("wsc", False)
+    assert main(words) == 0
+    return Path(words[-1]).absolute()
+
+
+def choose(page, text):
+    """Types a class's name into the picker."""
+    page.keyboard.press("o")
+    page.keyboard.insert_text(text)
+    page.keyboard.press("Enter")
 
 
 def downloaded_sheet(page, folder, control="#download"):

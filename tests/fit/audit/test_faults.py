@@ -169,6 +169,18 @@ def test_the_keys_work_in_a_low_window_after_a_page_turn(show):
     assert bar["height"] <= card["y"] < card["y"] + card["height"] <= 433
 
 
+def test_no_key_decides_a_card_that_the_pager_covers(show):
+    page = show(suspects(30))
+    page.set_viewport_size({"width": 1366, "height": 657})
+    press(page, "ArrowDown")
+    page.evaluate("scrollBy(0, -90)")  # Its picture shows, but not its choices.
+    press(page, "a")
+    assert decided(page) == 0
+    press(page, "a")
+    card, pager = (page.locator(one).bounding_box() for one in (".decided", "#list-pager"))
+    assert card["y"] + card["height"] <= pager["y"]
+
+
 def test_typing_finds_the_class_that_was_meant(show, tmp_path):
     names = [f"class {number}" for number in range(200)]
     names += ["171", "17", "Ford F-150 Raptor", "Ford F-150", "C++", "C", "+"]

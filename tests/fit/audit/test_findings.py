@@ -2,6 +2,7 @@ import dataclasses
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from tests.fit.audit.examples import (
     awkward_findings,
@@ -83,6 +84,35 @@ def test_a_blank_or_overlapping_label_is_no_conflict_between_twins(tmp_path):
     groups = np.array([0, -1, 1, 2, 1, 0, 0, 2, 1])
     found = awkward_findings(tmp_path, duplicate_group=groups).twin_groups
     assert [group.conflicting for group in found.values()] == [False, True, False]
+
+
+def test_the_best_picture_among_twins_comes_first(tmp_path):
+    photo = Image.fromarray(np.random.default_rng(0).integers(256, size=(60, 80, 3), dtype="u1"))
+    files = ["small.png", "grey.png", "worn.jpg", "best.jpg", "gone.jpg"]
+    photo.resize((40, 30)).save(tmp_path / "small.png")
+    photo.convert("L").save(tmp_path / "grey.png")
+    photo.save(tmp_path / "worn.jpg", quality=20)
+    photo.save(tmp_path / "best.jpg", quality=95)
+    posterior, twins = np.array([[0.99, 0.01]] * 3 + [[0.4, 0.6]] * 2), np.zeros(5, int)
+    findings = findings_of(tmp_path, files, "ab", [[1, 0]] * 5, posterior, duplicate_group=twins)
+    assert findings.sections["twins"] == [3, 2, 0, 1, 4]
+
+
+@pytest.mark.parametrize(
+    ("groups", "conflicts"), [(np.arange(60) // 4, [1]), (np.arange(60) % 5, [])]
+)
+def test_labels_conflict_among_look_alikes_but_not_within_a_site(groups, conflicts):
+    given = np.eye(3)[np.arange(60) // 20 + (np.arange(60) == 5)]
+    findings = findings_of(None, ["x"] * 60, "abc", given, given, groups=groups)
+    assert [n for n, group in findings.look_alikes.items() if group.conflicting] == conflicts
+    assert ("labels conflict" in findings.reason(4)) == bool(conflicts)
+
+
+def test_no_label_is_probably_wrong_while_it_is_the_suggestion(tmp_path):
+    findings = awkward_findings(tmp_path, is_disputed=np.arange(9) == 8)
+    assert (findings.score[8] > 0.5, findings.suggested[8], findings.flagged[8]) == (True, 3, True)
+    assert not findings.probably_wrong[8]
+    assert "probably" not in findings.reason(8)
 
 
 def test_every_image_that_is_asked_about_has_a_picture(tmp_path):

@@ -6,11 +6,13 @@ import shutil
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from tests.fit.audit.examples import (
     CLASSES,
     ROWS,
     awkward_findings,
+    findings_of,
     inspected_findings,
     random_findings,
     with_images,
@@ -31,6 +33,7 @@ from tests.fit.audit.reviewing import (
 from wsc_jax.fit.audit import pictures
 from wsc_jax.fit.audit.findings import Annotator
 from wsc_jax.fit.audit.pictures import PREVIEW_FOLDER
+from wsc_jax.fit.audit.report import audit_files
 from wsc_jax.fit.intake import SheetOptions, read_folder
 
 pytestmark = pytest.mark.slow
@@ -213,10 +216,60 @@ def test_photos_are_whole_and_enlarge_beside_examples(show, tmp_path):
 
 def test_images_that_do_not_fit_in_the_page_come_from_the_folder(show, tmp_path, monkeypatch):
     monkeypatch.setattr(pictures, "MAX_BYTES", 0)
-    findings = with_images(inspected_findings(tmp_path / "images"))
+    findings = with_images(inspected_findings(tmp_path / "images", workdir="/run"))
     page = show(findings)
     assert PREVIEW_FOLDER in page.inner_text("#cards [data-row='6'] .missing")
+    page.wait_for_selector("#no-pictures:has-text('wsc audit /run --all-pictures')")
+    press(page, "a x o")
+    assert (progress(page)[:4], page.locator("#cards button:visible").count()) == ("0 of", 0)
+
+    whole = tmp_path / "mailed.html"
+    whole.write_bytes(audit_files(findings, all_pictures=True)["audit-all-pictures.html"])
+    wait_for_picture(show(whole), "#cards [data-row='6']", 12, 8)
+    assert not page.is_visible("#no-pictures")
     wait_for_picture(show(findings, previews=True), "#cards [data-row='6']", 12, 8)
+
+
+def test_an_image_that_was_not_asked_about_comes_from_the_image_folder(show, tmp_path, monkeypatch):
+    monkeypatch.setattr(pictures, "FILL_UP_TO", 0)
+    findings = awkward_findings(tmp_path / "my #1 images", checked=np.arange(9) == 3)
+    assert 3 not in pictures.pictured_rows(findings)
+    wait_for_picture(show(findings, "all"), "#cards [data-row='3']", 8, 8)
+
+
+def test_look_alikes_stand_together_and_none_is_offered_for_exclusion(show, tmp_path):
+    groups = np.array([-1, -1, 0, 0, 0, 1, -1, -1, -1, 1, 2, 2])  # The first are only twins.
+    findings = inspected_findings(tmp_path, groups=groups, group_note="By <b>features</b>.")
+    page = show(with_images(findings), "alike")
+    assert shown_rows(page) == [11, 10, 9, 5]
+    assert page.locator("#cards .tags:has-text('labels conflict')").count() == 2
+    assert "By <b>features</b>." in page.inner_text("#kind-note")
+    press(page, "x")
+    assert (progress(page)[:4], page.locator("#cards [data-action=exclude]").count()) == ("0 of", 0)
+
+
+def test_a_box_is_cropped_on_its_card_and_drawn_on_its_photo(show, tmp_path):
+    Image.new("RGB", (400, 200), "teal").save(tmp_path / "a, b.png")
+    files = ["a, b.png#xywh=100,50,200,100", "a, b.png#xywh=0,0,30,30"]
+    given, posterior = [[1, 0], [0, 1]], np.array([[0.1, 0.9], [0.2, 0.8]])
+    findings = findings_of(tmp_path, files, "ab", given, posterior, groups=np.zeros(2, int))
+    page = show(findings)
+    width = page.wait_for_function("document.querySelector('#cards img').naturalWidth").json_value()
+    assert 200 <= width < 300
+    press(page, "Space")
+    wait_for_picture(page, "#enlarged .photo", 400, 200)
+    photo = page.locator("#enlarged .photo").bounding_box()
+    box = page.eval_on_selector("#enlarged rect", "one => one.getBoundingClientRect().toJSON()")
+    assert box["width"] == pytest.approx(photo["width"] / 2, abs=8)
+    assert box["x"] - photo["x"] == pytest.approx(photo["width"] / 4, abs=8)
+    press(page, "a Escape")
+    sheet = downloaded_sheet(page, tmp_path, "#download-decisions")
+    assert [(c["file"], c["box"], c["label"]) for c in sheet] == [
+        ("a, b.png", "100 50 200 100", "b")
+    ]
+    table = audit_files(findings)["audit.csv"].decode("utf-8-sig").splitlines()
+    assert (table[0][-14:], table[1][-18:]) == (",group,ask,box", ",0,,100 50 200 100")
+    assert "conflict" not in table[1]
 
 
 def test_a_double_click_or_a_held_key_decides_one_card(show, tmp_path):
@@ -311,6 +364,6 @@ def test_the_range_leads_or_gives_way_to_a_caution(show, tmp_path):
     rate = {"estimated_error_rate": 0.125, "error_rate_interval": (0.05, 0.25)}
     page = show(inspected_findings(tmp_path, **rate))
     assert page.inner_text(".alert b") == "5.0% to 25.0%"
-    assert "spot check" in page.inner_text(".alert dd")
+    assert "The spot check tells" in page.inner_text(".alert dd")
     page = show(inspected_findings(tmp_path, caution="Too <b>few</b> images.", **rate))
     assert page.inner_text(".alert dd") == "Too <b>few</b> images."

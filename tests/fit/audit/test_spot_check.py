@@ -1,11 +1,13 @@
 """The page's spot check, in headless Chromium, against the estimator's arithmetic."""
 
 import dataclasses
+import json
 
 import numpy as np
 import pytest
+from scipy.special import expit
 
-from tests.fit.audit.examples import random_findings
+from tests.fit.audit.examples import findings_of, random_findings
 from tests.fit.audit.reviewing import (
     button,
     download,
@@ -19,7 +21,7 @@ from tests.fit.audit.reviewing import (
     shown_rate,
     spot_row,
 )
-from wsc_jax.estimator.spot_check import CheckedRate, checked_rate
+from wsc_jax.estimator.spot_check import CheckedRate, checked_rate, draw
 from wsc_jax.fit.audit.report import describe, summary
 
 pytestmark = pytest.mark.slow
@@ -29,7 +31,9 @@ def in_python(findings, sheet):
     """The checked rate, from nothing of the page but its full sheet."""
     chance = np.array([float(cells["draw_chance"] or 0) for cells in sheet])
     wrong = [
-        np.nan
+        1.0
+        if cells["excluded"] == "none of these classes"
+        else np.nan
         if not (cells["reviewed"] and cells["label"]) or cells["excluded"]
         else float(not {*cells["label"].split("|")} <= {*cells["label_before"].split("|")})
         for cells in sheet
@@ -139,3 +143,77 @@ def test_the_draw_is_undone_saved_and_loaded_with_the_decisions(show, tmp_path):
     forget(page)
     load(page, saved)
     assert downloaded_sheet(page, tmp_path, "#download-decisions") == sheet
+
+
+def hidden_mistakes(rows=400):
+    """Every tenth label is wrong, and the model is sure of that."""
+    true, given = np.zeros(rows, int), (np.arange(rows) % 10 == 0).astype(int)
+    posterior = np.eye(2)[true] * 0.998 + 0.001
+    return findings_of(None, [*map(str, range(rows))], "ab", np.eye(2)[given], posterior)
+
+
+def test_removed_errors_are_not_left_and_the_page_says_when_the_review_is_done(show, tmp_path):
+    findings = dataclasses.replace(hidden_mistakes(), workdir="/my run")
+    page = show(findings, kind=None)
+    press(page, "1 " * 40)
+    before = assert_agrees(page, findings, tmp_path)
+    assert before.remaining[0] == pytest.approx(40 - before.found, abs=1)
+    open_kind(page, "suspect")
+    page.check("#undecided")
+    wrong = [row for row in range(0, 400, 10) if row not in findings.sections["spot"][:40]]
+    press(page, " ".join("xcn"[at % 3] for at in range(len(wrong) - 1)))
+    assert not page.is_visible("#done")
+    press(page, "a")
+    assert "100 suspects would find about 0 wrong" in page.inner_text("#done")
+    open_kind(page, "spot")
+    after = assert_agrees(page, findings, tmp_path)
+    assert after.remaining[0] < 1
+    assert after.rate == pytest.approx(before.rate)
+
+    later = {"checked_rate": after, "checked": np.arange(400) % 10 == 0}
+    findings = dataclasses.replace(findings, identity="next", **later)
+    assert summary(findings)["spot_check"]["done"]
+    assert "wsc clean '/my run' --out '/my run-clean'" in show(findings).inner_text("#done")
+
+
+# Each round draws 60 labels, corrects the 20 most suspect, and excludes 10 at random.
+ROUNDS = """async (worlds) => {
+  const { checkedRate, overRounds } = await import("arithmetic.js");
+  return worlds.map(({ logOdds, isWrong, rounds }) => {
+    let earlier = null;
+    return rounds.map(({ open, drawn, checked, removed }) => {
+      const wrong = new Map(checked.map((row) => [row, isWrong[row]]));
+      const round = { logOdds, labels: open.length, open, drawn: new Map(drawn), wrong, removed };
+      earlier = overRounds(earlier, checkedRate(round), round);
+      return [...earlier.remaining, ...earlier.interval];
+    });
+  });
+}"""
+
+
+def test_over_three_rounds_the_intervals_hold_the_truth_and_narrow(show):
+    rng, worlds, truths = np.random.default_rng(0), [], []
+    for seed in range(60):
+        is_wrong, is_open = rng.random(600) < 0.2, np.ones(600, bool)
+        log_odds, rounds = rng.normal(-3.5 + 3 * is_wrong, 1.5), []
+        for number in range(3):
+            order, rows = draw(expit(log_odds), is_open, 3 * seed + number), np.flatnonzero(is_open)
+            others = np.setdiff1d(rows, order.rows[:60])
+            others = others[np.argsort(-log_odds[others])]
+            checked, removed = [*order.rows[:60], *others[:20]], rng.choice(others[20:], 10, False)
+            drawn = np.column_stack([order.rows[:60], order.chances(60)])
+            parts = {"open": rows, "drawn": drawn, "checked": checked, "removed": removed}
+            rounds.append({name: np.array(part).tolist() for name, part in parts.items()})
+            is_open[[*checked, *removed]] = False
+            truths.append([(is_wrong & is_open).sum(), is_wrong.mean()])
+        worlds.append(
+            {"logOdds": log_odds.tolist(), "isWrong": (1 * is_wrong).tolist(), "rounds": rounds}
+        )
+    page = show(hidden_mistakes(10), kind=None)
+    figures = page.evaluate(f"text => ({ROUNDS})(JSON.parse(text))", json.dumps(worlds))
+    left, least, most, low, high = np.array(figures).transpose(2, 0, 1)
+    errors, rate = np.reshape(truths, (60, 3, 2)).transpose(2, 0, 1)
+    assert ((least <= errors) & (errors <= most)).mean(axis=0).min() >= 0.9
+    assert ((low <= rate) & (rate <= high)).mean(axis=0).min() >= 0.9
+    assert np.abs((left - errors).mean(axis=0)).max() < 5
+    assert (np.diff((most - least).mean(axis=0)) < 0).all()

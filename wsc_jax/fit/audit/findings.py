@@ -17,7 +17,6 @@ from wsc_jax.labels import WeakLabels
 
 if TYPE_CHECKING:
     from wsc_jax.estimator.learning import Judged
-    from wsc_jax.fit.audit.checks import Inspection
 
 MIN_SUSPECT = 12  # even the cleanest folder has a most suspect dozen
 SPOT_CHECK, MOST_DRAWN = 100, 300  # labels at a time, and in all
@@ -66,7 +65,7 @@ class Findings:
     estimated_error_rate: float | None = None
     error_rate_interval: tuple[float, float] | None = None
     annotators: Sequence[Annotator] = ()
-    identity: str = ""  # a digest of the images, labels and run; empty for a format 1 folder
+    identity: str = ""  # a digest of the images, labels and run; empty if none was stored
     caution: str = ""  # why the labels could not be judged; it takes the error rate's place
     looks_like: np.ndarray | None = None  # int[N]: the likeliest class, without the label
     is_disputed: np.ndarray | None = None  # bool[N]; None if `looks_like` alone shall decide
@@ -95,8 +94,8 @@ class Findings:
         )
 
     @classmethod
-    def of(cls, learnt: "Judged", inspection: "Inspection | None", **facts: Any) -> "Findings":
-        """What the estimator and the checks found. `facts` are the fields that neither knows.
+    def of(cls, learnt: "Judged", _: None = None, **facts: Any) -> "Findings":
+        """What the estimator found. `facts` are the fields that it does not know.
 
         They include `labels` if some were kept from the estimator, as those of excluded rows are.
         """
@@ -126,7 +125,7 @@ class Findings:
             "caution": verdict.caution,
             "annotators": annotators,
         }
-        return cls(**{**found, **(inspection._asdict() if inspection else {}), **facts})
+        return cls(**{**found, **facts})
 
     def __post_init__(self) -> None:
         rows, classes = len(self.files), len(self.class_names)

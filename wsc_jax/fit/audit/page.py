@@ -253,7 +253,7 @@ def _first_kind(findings: Findings) -> str:
 def _identity(findings: Findings) -> str:
     """Decisions are saved by row and class number, and belong to one run."""
     run: Any = findings.identity
-    if not run:  # A format 1 folder: its beliefs, to the last bit, tell it from other runs.
+    if not run:  # Its beliefs, to the last bit, then tell it from other runs.
         run = hashlib.sha256(findings.posterior.tobytes()).hexdigest()
     digest = hashlib.sha256(json.dumps([run, *findings.files, *findings.class_names]).encode())
     digest.update(np.packbits(findings.labels.candidates).tobytes())

@@ -25,7 +25,7 @@ function tagsOf(row) {
     probablyWrong.has(row) && "probably wrong",
     outliers.has(row) && "outlier",
     twins && `twin group ${twins.number}`,
-    alike && `look-alikes ${alike.name}`,
+    alike && `group ${alike.name}`,
     (twins?.conflicting || alike?.conflicting) && "labels conflict",
     crosses && "across splits",
     audit.split && (crosses || audit.split[row] !== "train") && audit.split[row],

@@ -15,7 +15,7 @@ const ENOUGH_SAMPLED = 10;
 
 export function drawLabeling() {
   byId("label").dataset.kind = state.view.kind;
-  drawQuestion("label", state.names.length ? "Another or a new class…" : "Name its class…");
+  drawQuestion("label", state.names.length ? "Other or new…" : "Name its class…");
   drawNeighbours(state.view.kind === "ask" ? neighboursOf(currentRow()) : []);
   fillOnce(byId("class-list"), state.revision, classList);
   byId("rename").disabled = !state.names.length;

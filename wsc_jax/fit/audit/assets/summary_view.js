@@ -84,7 +84,7 @@ function drawFigures() {
   setText(byId("wrong-title"), isKnown ? "Wrong labels that are left" : "Wrong labels");
   if (!isKnown) return byId("wrong-labels").replaceChildren(...headlineBefore);
   const [left, least, most] = checked.remaining.map((errors) => share(errors / Math.max(labels, 1)));
-  const text = `${least} to ${most}, by your check of ${count(checked.answered)}; ${share(checked.rate)} before the review`;
+  const text = `${least} to ${most} by ${count(checked.answered)} checks; ${share(checked.rate)} before the review`;
   byId("wrong-labels").replaceChildren(element("b", {}, left), text);
 }
 
