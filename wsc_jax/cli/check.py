@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from wsc_jax.cli.common import printable
-from wsc_jax.fit.intake import SPLITS, SheetOptions, read_folder
+from wsc_jax.fit.intake import SPLITS, Sheet, SheetOptions, read_folder
 from wsc_jax.fit.intake.folder import ClassSets, LabeledFolder
 from wsc_jax.fit.intake.options import FORMATS
 from wsc_jax.fit.intake.splits import TEST, VAL
@@ -58,7 +58,8 @@ def add_folder_arguments(parser: argparse.ArgumentParser, *, is_optional: bool =
         default=[],
         metavar="SHEET",
         help="a CSV, TSV, xlsx, JSON or Parquet file; without one, each subfolder is a class. May "
-        "be repeated: for one image the later sheet wins, and IMAGES stands for its subfolders",
+        "be repeated: people's answers add up, a review replaces them, and IMAGES stands for its "
+        "subfolders",
     )
     parser.add_argument(
         "--group-column",
@@ -80,6 +81,12 @@ def add_folder_arguments(parser: argparse.ArgumentParser, *, is_optional: bool =
         metavar="A,B,C",
         help="classes that may have no label yet; put a name with a comma in double quotes",
     )
+    rows = parser.add_mutually_exclusive_group()
+    for flag, value, summary in (
+        ("--boxes", True, "each box of a detection set is a row, and its crop is the image"),
+        ("--whole-images", False, "an image has one true class among those of its boxes"),
+    ):
+        rows.add_argument(flag, dest="boxes", action="store_const", const=value, help=summary)
     parser.add_argument("--pages", metavar="CHOICE", help=PAGES_HELP)
     group = parser.add_argument_group("when a sheet is ambiguous")
     group.add_argument(
@@ -105,6 +112,12 @@ def add_folder_arguments(parser: argparse.ArgumentParser, *, is_optional: bool =
         action="store_true",
         help="give an image the label of its name, even where the sheet puts it in another folder",
     )
+    group.add_argument(
+        "--later-sheets",
+        default="auto",
+        metavar="add|replace",
+        help="whether each sheet is one person's, or corrects the earlier ones",
+    )
     group.add_argument("--sheet", default="", metavar="NAME", help="the worksheet of an xlsx file")
     group.add_argument("--encoding", default="", metavar="NAME", help="such as cp1251 or shift_jis")
 
@@ -113,14 +126,14 @@ def folder_from_args(args: argparse.Namespace, decoding: Decoding | None = None)
     """`decoding` is a model's, if the images are for one. `--pages` overrides its choice."""
     decoding = decoding or Decoding()
     decoding = dataclasses.replace(decoding, pages=args.pages or decoding.pages)
-    return read_folder(args.images, args.labels, _options(args), decoding)
+    return read_folder(args.images, args.labels, options_from_args(args), decoding)
 
 
 def has_label_flags(args: argparse.Namespace) -> bool:
-    return bool(args.labels) or _options(args) != SheetOptions()
+    return bool(args.labels) or options_from_args(args) != SheetOptions()
 
 
-def _options(args: argparse.Namespace) -> SheetOptions:
+def options_from_args(args: argparse.Namespace) -> SheetOptions:
     lines = (line for text in args.classes for line in text.splitlines())
     classes = (name.strip() for row in csv.reader(lines, skipinitialspace=True) for name in row)
     return SheetOptions(
@@ -136,6 +149,8 @@ def _options(args: argparse.Namespace) -> SheetOptions:
         keep=tuple(args.keep),
         match_names=args.match_names,
         group_column=args.group_column,
+        later_sheets=args.later_sheets,
+        boxes=args.boxes,
         classes=tuple(filter(None, classes)),
     )
 
@@ -164,6 +179,7 @@ def describe(folder: LabeledFolder) -> str:
         *_section("Classes", _class_lines(folder, names), _MOST_CLASSES_SHOWN),
         *_section("Annotators", [f"{count:>7,}  {name}" for name, count in annotators.items()]),
         *_group_lines(folder),
+        *(line for sheet in folder.sheets for line in _column_lines(sheet)),
         *_section(
             "Probable misspellings, kept as classes",
             [f"{name!r} may be {meant!r}" for name, meant in findings.misspellings.items()],
@@ -191,6 +207,7 @@ def _as_json(folder: LabeledFolder) -> dict[str, object]:
         **_marked(folder),
         "groups": _files_by_group(folder),
         "groups_across_splits": _groups_across_splits(folder),
+        "sheets": [_roles(sheet) for sheet in folder.sheets],
         **vars(folder.findings),
     }
 
@@ -223,6 +240,20 @@ def _groups_across_splits(folder: LabeledFolder) -> dict[str, list[str]]:
         for at, name in enumerate(folder.group_names)
         if len(splits := [split for split in SPLITS if at in members[split]]) > 1
     }
+
+
+def _roles(sheet: Sheet) -> dict[str, object]:
+    columns = {
+        role: [sheet.table.path(at) or str(at + 1) for at in positions]
+        for role, positions in sheet.schema.roles().items()
+    }
+    return {"path": str(sheet.path), "tool": sheet.schema.tool, "columns": columns}
+
+
+def _column_lines(sheet: Sheet) -> list[str]:
+    roles = sheet.schema.roles().items()
+    lines = [f"  {role:<10}  {sheet.table.describe(columns)}" for role, columns in roles]
+    return ["", f"Columns of {sheet.path}:", *lines]
 
 
 def _group_lines(folder: LabeledFolder) -> list[str]:

@@ -8,7 +8,7 @@ from PIL import Image
 from wsc_jax.fit.intake import SheetOptions, read_folder
 from wsc_jax.fit.intake.label_file import read_label_file
 from wsc_jax.fit.intake.paths import FileIndex
-from wsc_jax.fit.intake.rounds import SheetFlags
+from wsc_jax.fit.intake.statements import Reading
 
 FILES = ("a.png", "b.png", "c.jpg", "d.png")
 
@@ -28,10 +28,10 @@ def write(path, content):
 def read(tmp_path, content, files=FILES, **options):
     path = write(tmp_path / "labels.csv", content)
     reading = read_label_file(
-        path, FileIndex(tmp_path / "photos", files), SheetFlags(SheetOptions(**options))
+        path, FileIndex(tmp_path / "photos", files), SheetOptions(**options), Reading()
     )
     answers = {}
-    for statement in reading.statements:
+    for statement in (statement for statement in reading.statements if statement.classes):
         answers.setdefault(statement.file, []).append(list(statement.classes))
     return Read(answers, reading.missing, "\n".join(reading.notes))
 

@@ -3,6 +3,7 @@
 import argparse
 import ast
 import io
+import json
 import re
 import shlex
 import zipfile
@@ -12,7 +13,7 @@ import numpy as np
 
 from tests.fit.intake.samples import classes_of, make_images, notes_of, workbook, write
 from tests.fit.intake.test_nested import TWO_QUESTIONS, studio_csv, studio_json
-from tests.fit.intake.test_rounds import DECISIONS, FULL, HEADER
+from tests.fit.intake.test_rounds import DECISIONS, HEADER
 from wsc_jax.cli import check
 from wsc_jax.errors import UserError
 from wsc_jax.fit import intake
@@ -21,6 +22,14 @@ PETS = "file,label\na.png,cat\nb.png,dog"
 ROWS = [["a.png", "cat"], ["b.png", "dog"]]
 FLAG = re.compile(r"--[a-z]+(?:-[a-z]+)?")
 L = "--labels s.csv"
+BOXES = {
+    "images": [{"id": 1, "file_name": "a.png", "width": 2, "height": 2}],
+    "categories": [{"id": 0, "name": "cat"}, {"id": 1, "name": "dog"}],
+    "annotations": [
+        {"id": n, "image_id": 1, "category_id": n, "bbox": [n, 0, 1, 2]} for n in (0, 1)
+    ],
+}
+MANY = ",".join(sorted(map(str, range(60))))
 
 
 def case(sheet, cures, flags=L, images="a.png b.png", **files):
@@ -69,9 +78,12 @@ CASES = [
         {"--labels mended --format one-hot": "cat dog"},
         mended="file,cat,dog,owl\na.png,1,0,0\nb.png,0,1,0",
     ),
-    cured(
-        f"file,label,x\na.png,{'|'.join(map(str, range(10001)))},cat\nb.png,1,dog",
-        "--label-column x",
+    case(
+        f"file,label,x\na.png,{MANY.replace(',', '|')},cat\nb.png,1,dog",
+        {
+            f"{L} --label-column x": "cat dog",
+            f"{L} --classes {MANY}": f"{MANY.replace(',', '|')} 1",
+        },
     ),
     # Which column is what
     cured("file,x,y\na.png,cat,p\nb.png,dog,q", "--label-column x"),
@@ -133,10 +145,22 @@ CASES = [
     ),
     # Nested values
     *(cured(text, "--label-column kind", "heron coot") for text in TWO_QUESTIONS.values()),
-    cured(
-        studio_json(lambda b, _: [("box", "rectanglelabels", [b])]),
-        "--label-column box",
-        "heron coot",
+    cured(studio_json(lambda b, _: [("why", "textarea", [b])]), "--label-column why", "heron coot"),
+    case(
+        json.dumps(BOXES),
+        {"--labels s.json --whole-images": "cat|dog", "--labels s.json --boxes": "cat dog"},
+        "--labels s.json",
+        **{"s.json": json.dumps(BOXES)},
+    ),
+    case(
+        "file,box,label,reviewed,label_before\na.png,0 0 1 2,dog,yes,cat",
+        {f"--labels s.json {L} --boxes": "dog dog"},
+        **{"s.json": json.dumps(BOXES)},
+    ),
+    case(
+        "file_name,text\na.png,cat",
+        {f"{L} --label-column text": "cat"},
+        f"{L} --format huggingface",
     ),
     case(
         studio_csv(lambda bird, _: [["coot", bird] if bird == "heron" else ["heron", "x"]]),
@@ -153,7 +177,13 @@ CASES = [
     # Kinds of file
     cured("a.png,кот\nb.png,пёс".encode("cp1251"), "--encoding cp1251", "кот пёс"),
     cured("a.png,猫、\nb.png,犬".encode("shift_jis"), "--encoding shift_jis", "猫 犬"),
-    case("a.png,é\nb.png,x", {f"{L} --encoding utf-8": "é x"}, f"{L} --encoding ascii"),
+    case(
+        "a.png,é\nb.png,x".encode("cp1252"),
+        {f"{L} --encoding cp1252": "é x"},
+        f"{L} --encoding ascii",
+    ),
+    cured("a.png,09-Mar\nb.png,Oct-19", "--classes 3-9,10-19", "3-9 10-19"),
+    cured("a.png;1,2\nb.png;2", "--separator ,", "1|2 2"),
     case(
         matrix(), {f"{L} --format {n}": "0 1" for n in ("counts", "one-hot")}, images="0.png 1.png"
     ),
@@ -198,7 +228,29 @@ CASES = [
         TREE["images"],
     ),
     case(HEADER + "a.png,owl,yes,,yes,cat,", {f"--labels first {L}": "owl dog"}, first=PETS),
-    cured(FULL, "--group-column group", "dog dog cat dog", **FOUR),
+    case(
+        PETS.replace("dog", "owl"),
+        {
+            f"--labels first {L} --later-sheets {how}": classes
+            for how, classes in (("add", "cat dog|owl"), ("replace", "cat owl"))
+        },
+        f"--labels first {L}",
+        first=PETS,
+    ),
+    case(
+        "",
+        {"--labels train.csv --labels test.csv": "cat dog"},
+        "--labels train.csv",
+        **{"train.csv": "a.png,cat", "test.csv": "b.png,dog"},
+    ),
+    cured("file,label,status\na.png,cat,rejected\nb.png,dog,sold", "--ignore-column status"),
+    cured("photos/a.png,cat\nold/b.png,dog", "--match-names"),
+    case(
+        "",
+        {"--labels x.txt --format sheet": "7"},
+        "--labels x.txt",
+        **{"synsets.txt": "x", "x.txt": "a.png 7"},
+    ),
     case(
         DECISIONS.replace("0.25", "25"),
         {f"--labels first {L} --ignore-column draw_chance": "dog dog"},
@@ -229,7 +281,9 @@ def run(root, flags):
 
 
 def advice_in_the_source():
-    for path in Path(intake.__file__).parent.rglob("*.py"):
+    """The readers of boxes and of Parquet rows have their own tests."""
+    home = Path(intake.__file__).parent
+    for path in {*home.glob("*.py"), *home.glob("importers/*.py")} - {home / "parquet.py"}:
         nodes = list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
         docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
         for node in nodes:
@@ -257,4 +311,4 @@ def test_every_advised_flag_works(tmp_path, monkeypatch):
             found, said = run(root, cure)
             assert found == classes, (number, cure, said)
     untried = [text for text in advice_in_the_source() if not any(text in m for m in messages)]
-    assert untried == ["it has charts only, or --sheet names a chart. Give a worksheet with cells."]
+    assert not untried

@@ -9,7 +9,7 @@ def split(cells, separators=(), **options):
     uses = {}
     for row, cell in enumerate(cells, 2):
         uses.setdefault(cell, []).append(row)
-    return list(split_cells(uses, SheetOptions(separators=separators, **options))[0][cells[-1]])
+    return list(split_cells(uses, SheetOptions(separators=separators, **options), [])[cells[-1]])
 
 
 @pytest.mark.parametrize(

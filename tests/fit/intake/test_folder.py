@@ -43,7 +43,7 @@ def test_the_digest_follows_content_and_not_place(tmp_path):
 def test_too_many_classes(tmp_path):
     make_images(tmp_path, "a.png")
     (tmp_path / "labels.csv").write_text("a.png," + "|".join(map(str, range(10_001))))
-    with pytest.raises(UserError, match="10,001 classes, over the limit"):
+    with pytest.raises(UserError, match=r"10,001 classes.*the limit is 10,000"):
         read_folder(tmp_path, tmp_path / "labels.csv")
 
 
@@ -66,7 +66,7 @@ def test_memory_follows_the_answers_and_not_rows_times_classes():
     files = [f"{n}.png" for n in range(10_000)]
     reading = Reading([Statement(file, (f"class {n}",)) for n, file in enumerate(files)])
     tracemalloc.start()
-    answers = tabulate(reading, files).answers
+    answers = tabulate(reading, files)[0]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert answers.candidates.shape == (10_000, 10_000)

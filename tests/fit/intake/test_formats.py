@@ -253,7 +253,7 @@ def test_cvat_lists(tmp_path, newline, encoding):
         assert folder.split.tolist() == ["train", "train", "test", "train"]
     as_sheet = read_folder(root, tmp_path / "export/Test.txt", SheetOptions(format="sheet"))
     assert as_sheet.class_names == ("2",)
-    with pytest.raises(UserError, match=r"line 1 of x\.txt has the class 3"):
+    with pytest.raises(UserError, match=r"line 1 of x\.txt is not .* classes of synsets"):
         read_folder(root, write(tmp_path / "export/x.txt", "c.png 3"))
 
 
@@ -278,14 +278,14 @@ def test_class_columns_lose_their_prefix_and_skip_ids_and_sums(tmp_path):
         ("file,cat,dog\nc.png,1,0\nd.png,-1,1", "counts", "row 3: '-1'"),
         ("file,cat,dog,width\nc.png,1,0,64", "counts", "'width'.*--ignore-column"),
         ("file,label\nc.png,cat", "counts", "no columns of numbers"),
-        ("file,label\nc.png,cat", "label-studio", "'annotation_id'"),
-        ("file,label\nc.png,cat", "crowd", "no column of statuses"),
-        ("file,label\nc.png,cat", "cvat", "no synsets.txt"),
+        ("file,label\nc.png,cat", "label-studio", "not Label Studio.*Leave out --format"),
+        ("file,label\nc.png,cat", "crowd", "not the results of MTurk"),
+        ("file,label\nc.png,cat", "cvat", "beside synsets.txt"),
         ("file,label\nc.png,cat", "folders", "Leave out --labels"),
         ("file_name,text\nc.png,A dog", "huggingface", "captions"),
         ('{"c.png": "cat", "c.png": "dog"}', "auto", "occurs twice"),
         ('[{"data": {"image": "c.png"}, "annotations": [3]}]', "auto", "not as Label Studio"),
-        (b"PAR1\0 cut short", "auto", "damaged"),
+        (b"PAR1\x15 cut short", "auto", "damaged"),
     ],
 )
 def test_refusals(tmp_path, text, format, message):

@@ -93,7 +93,7 @@ def test_statuses_may_be_the_classes(tmp_path):
 
 @pytest.mark.parametrize(
     ("header", "cells"),
-    [("split", "train,tset,test"), ("excluded", "no,maybe,yes"), ("confidence", "1,-1,1")],
+    [("split", "train,tset,test"), ("confidence", "1,-1,1")],
 )
 def test_a_stray_value_is_refused(tmp_path, header, cells):
     with pytest.raises(UserError, match=r"row 3: .*--ignore-column"):

@@ -98,6 +98,7 @@ def test_counts_of_votes_are_not_annotators(tmp_path, header):
         "label,file,worker\ndog,b.png,q\nowl,c.jpg,q\nowl,d.png,q",
         "File,Worker,Label\nb.png,q,dog\nc.jpg,q,owl\nd.png,q,owl",
         "\nlabel,file\ndog,b.png\nfile,label,worker\nc.jpg,owl,q\nd.png,owl,q",
+        "annotator,class,image\nq,dog,b.png\nq,owl,c.jpg\nq,owl,d.png",
         "image,class,annotator\nb.png,dog,q\nc.jpg,owl,q\nd.png,owl,q",
     ],
 )
@@ -112,8 +113,7 @@ def test_a_second_table_is_read_by_its_own_header(tmp_path, second):
         "file,label\na.png,cat\ndog,b.png\nowl,c.jpg",
         "a.png,cat\nb.png,dog\ndog,c.jpg",
         "file,label\na,cat\nb,dog\ncat,c",
-        "file,label\na.png,cat\nclass,image\ndog,b.png",
-        "file,label,worker\na.png,cat,p\nimage,annotator,class\nb.png,q,dog",
+        "file,label\na.png,cat\nimage,site,class\nb.png,x,dog",
     ],
 )
 def test_a_second_table_that_cannot_be_aligned_is_refused(tmp_path, sheet):

@@ -287,7 +287,8 @@ def test_a_path_may_be_named_whole_or_in_part(tmp_path, source, name):
 def test_label_studios_results(tmp_path, cells, name, expected):
     rows = [[file, 1, 1, 2, cell(value)] for file, value in zip(FILES, cells, strict=False)]
     text = as_text([["image", "annotation_id", "annotator", "lead_time", "kind"], *rows])
-    assert " ".join(answers(folder_with(tmp_path, text, FILES, label_columns=(name,)))) == expected
+    folder = folder_with(tmp_path, text, FILES, label_columns=(name,), boxes=False)
+    assert " ".join(answers(folder)) == expected
 
 
 def test_one_retyped_cell_does_not_turn_paths_into_candidates(tmp_path):

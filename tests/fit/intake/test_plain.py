@@ -164,7 +164,7 @@ def test_other_encodings_are_settled_by_the_flag(tmp_path):
         (CLEAN, {"label_columns": ("lable",)}, "Did you mean 'label'"),
         (CLEAN, {"label_columns": ("file",)}, "holds the file names"),
         (CLEAN, {"file_column": "label"}, "names no image"),
-        (CLEAN, {"encoding": "ascii"}, "not ascii text"),
+        (CLEAN.encode("cp1252"), {"encoding": "ascii"}, "not ascii text"),
         (CLEAN, {"encoding": "klingon"}, "not a known encoding"),
         pytest.param("a.png" + ",x" * 2_000, {}, "limit of 2,000 columns", id="columns"),
     ],
@@ -176,7 +176,7 @@ def test_refusals(tmp_path, sheet, options, message):
 
 @pytest.mark.parametrize("title", ["", "Pets\n\n"])
 def test_the_limit_counts_the_rows_below_the_header(tmp_path, monkeypatch, title):
-    monkeypatch.setattr("wsc_jax.fit.intake.grid.MAX_ROWS", 50)
+    monkeypatch.setattr("wsc_jax.fit.intake.table.MAX_ROWS", 50)
     sheet = title + "file,label\n" + "a.png,x\n" * 50
     assert len(read(tmp_path, sheet).answers["a.png"]) == 50
     with pytest.raises(UserError, match="limit of 50 rows"):

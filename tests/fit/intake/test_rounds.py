@@ -70,11 +70,12 @@ def test_a_second_round_keeps_the_first(read):
     second = HEADER + "b.png,,yes,,yes,dog,\nd.png,dog,,,yes,dog,\n"
     first, folder = read(ORIGINAL, DECISIONS, **FLAGS), read(ORIGINAL, DECISIONS, second, **FLAGS)
     assert table(folder) == [answer for answer in table(first) if answer[0] != "b.png"]
-    assert before(folder) == table(first)
+    assert before(folder) == table(read(ORIGINAL, **FLAGS))
     assert folder.checked.tolist() == [True, True, False, False]
-    assert folder.review.reviewed.tolist() == [False, True, False, True]
+    assert folder.review.reviewed.tolist() == [True, True, False, True]
     assert not folder.excluded.any()
-    assert not folder.review.chance.any()
+    assert folder.review.chance.tolist() == [0.001, 0.25, 0, 0]
+    assert not folder.review.earlier.any()
 
 
 @pytest.mark.parametrize("rows", ["", "gone.png,cat,yes,,yes,dog,"])
@@ -139,7 +140,7 @@ def test_flags_are_about_the_users_own_sheets(tmp_path, read, first, flags, late
     assert folder.checked.tolist() == [True, False, False, False]
 
 
-def test_of_any_two_sheets_the_later_wins(read):
+def test_a_sheet_of_corrections_replaces_answers(read):
     first = "file,label,checked,excluded,split\n"
     first += "a.png,cat,x,x,test\nb.png,cat,x,,val\nc.png,cat\nd.png,cat"
     later = (
@@ -151,11 +152,9 @@ def test_of_any_two_sheets_the_later_wins(read):
     assert not folder.checked.any()
     assert folder.excluded[0]
     assert folder.review is None
-    assert "2.csv: Images whose earlier answers it replaces: 2, of which it leaves 1" in notes_of(
-        folder
-    )
-    with pytest.raises(UserError, match=r"no sheet has such a column\. Did you mean 'kind'"):
-        read(first, later, label_columns=("kinds",))
+    assert "2.csv: Earlier answers that it replaces: 2" in notes_of(folder)
+    with pytest.raises(UserError, match=r"no sheet has such a column\. Did you mean 'label'"):
+        read(first, first, label_columns=("labels",))
 
 
 def test_the_folder_stands_for_its_subfolders(read):

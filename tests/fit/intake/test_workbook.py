@@ -1,4 +1,5 @@
 import io
+import re
 import zipfile
 
 import pytest
@@ -17,6 +18,10 @@ def rewrite(data, old, new):
             archive.writestr(name, source.read(name).replace(old, new))
     assert any(old in source.read(name) for name in source.namelist())
     return out.getvalue()
+
+
+def sheet_xml(data):
+    return zipfile.ZipFile(io.BytesIO(data)).read("xl/worksheets/sheet1.xml")
 
 
 def test_finds_the_table_among_titles_and_other_worksheets(tmp_path):
@@ -44,7 +49,7 @@ def test_a_formula_is_read_by_its_saved_result(tmp_path):
         read(tmp_path, data)
     data = rewrite(data, b'<c r="B5"><f>B2</f>', b'<c r="B5" t="str"><f>B2</f>')
     assert labels(tmp_path, data) == EXPECTED
-    data = rewrite(data, b"</f>", b"</f><v>cat</v>")
+    data = rewrite(data, re.search(rb"</f>.*?(?=</c>)", sheet_xml(data))[0], b"</f><v>cat</v>")
     assert labels(tmp_path, data) == EXPECTED | {"d.png": ["cat"]}
 
 
@@ -53,11 +58,11 @@ def test_a_wrong_recorded_size_cuts_no_rows(tmp_path):
 
 
 def test_a_zip_bomb_is_refused_unopened(tmp_path, monkeypatch):
-    monkeypatch.setattr("wsc_jax.fit.intake.workbook.MAX_BYTES", 2**20)
+    monkeypatch.setattr("wsc_jax.fit.intake.source.MAX_BYTES", 2**20)
     bomb = io.BytesIO(workbook(tmp_path, Pets=ROWS))
     with zipfile.ZipFile(bomb, "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/padding.xml", bytes(2**20))
-    with pytest.raises(UserError, match="unpacked, it is over the limit"):
+    with pytest.raises(UserError, match=r"over the limit.*once unpacked"):
         read(tmp_path, bomb.getvalue())
 
 
@@ -71,15 +76,14 @@ def test_an_escaped_carriage_return_is_no_part_of_a_class(tmp_path):
     assert labels(tmp_path, data) == EXPECTED
 
 
-def test_strict_open_xml_is_named(tmp_path):
+def test_strict_open_xml_is_read(tmp_path):
     usual = b"schemas.openxmlformats.org/spreadsheetml/2006/main"
     data = rewrite(workbook(tmp_path, Pets=ROWS), usual, b"purl.oclc.org/ooxml/spreadsheetml/main")
-    with pytest.raises(UserError, match="Strict Open XML"):
-        read(tmp_path, data)
+    assert labels(tmp_path, data) == EXPECTED
 
 
 def test_hidden_worksheets_are_read_only_by_name(tmp_path):
     data = rewrite(workbook(tmp_path, Pets=ROWS), b'state="visible"', b'state="hidden"')
-    with pytest.raises(UserError, match=r"all hidden: 'Pets'.*--sheet"):
+    with pytest.raises(UserError, match=r"0 of its worksheets, 'Pets', are visible.*--sheet"):
         read(tmp_path, data)
     assert labels(tmp_path, data, worksheet="Pets") == EXPECTED

@@ -6,17 +6,16 @@ which, so the whole sheet is asked: do the parts occur as classes elsewhere?
 
 import ast
 import collections
-import functools
+import contextlib
 import json
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from wsc_jax.errors import UserError
-from wsc_jax.fit.intake.grid import check_calculated
 from wsc_jax.fit.intake.options import SheetOptions
-from wsc_jax.fit.intake.spelling import class_key, is_missing_value, tidy
+from wsc_jax.fit.intake.spelling import cell_key, class_key, is_missing_value, tidy
+from wsc_jax.fit.intake.spreadsheets import damage_to
 from wsc_jax.store.tables import from_text
 
 # The escapes are the bar, semicolon, commas and slash of Chinese, Japanese and Arabic keyboards.
@@ -40,11 +39,6 @@ _SYNTAX = re.compile(
 )
 
 
-class _Piece(NamedTuple):
-    text: str
-    literal: bool = False  # an item of a list, which is never split
-
-
 def format_classes(names: Iterable[str]) -> str:
     """The cell for a set of classes: `cat|dog`, or a JSON list if a name could be misread."""
     names = list(names)
@@ -52,199 +46,131 @@ def format_classes(names: Iterable[str]) -> str:
 
 
 def _is_plain(name: str) -> bool:
-    has_syntax = _SYNTAX.search(name) or is_missing_value(name)
+    has_syntax = _SYNTAX.search(name) or is_missing_value(name) or damage_to(name)
     return not has_syntax and name == tidy(name) and name.isprintable()
 
 
 def split_cells(
-    uses: Uses, options: SheetOptions, spaced: bool = False
-) -> tuple[dict[str, tuple[str, ...]], list[str]]:
-    """The class names in each distinct cell, and notes on the choices made.
+    uses: Uses, options: SheetOptions, notes: list[str], spaced: bool = False
+) -> dict[str, tuple[str, ...]]:
+    """The class names in each distinct cell. The choices that are made are added to `notes`.
 
     In a `spaced` file, which has spaces for its delimiter, a space may divide classes too.
     So it may between numbers.
     """
-    blanks: dict[str, int] = {}
+    whole, blanks = set(options.kept), {}  # The items of a list are never split.
 
-    @functools.cache
-    def as_piece(text: str, literal: bool) -> _Piece | None:
-        if options.is_blank(text, literal) or not class_key(text):
-            return None
-        return _Piece(text, literal or options.is_kept(text))
-
-    def without_blanks(texts: Iterable[str], literal: bool, cell: str) -> Iterator[_Piece]:
-        for text in texts:
-            if piece := as_piece(text, literal):
-                yield piece
-            elif class_key(text):
+    def without_blanks(texts: Iterable[str], cell: str) -> Iterator[str]:
+        for text in filter(class_key, texts):
+            if options.is_blank(text, literal=text in whole):
                 blanks.setdefault(text, uses[cell][0])
+            else:
+                yield text
 
-    pieces = {
-        cell: list(without_blanks(*_unpack(cell, rows[0], options), cell))
-        for cell, rows in uses.items()
-    }
-    _check_not_vectors(pieces, uses)
-    notes: list[str] = []
-    texts = _open_texts(pieces)
-    spaced = spaced or all(text.replace(" ", "").isdecimal() for text in texts)
-    for separator in (
-        options.separators or _USUALLY_BETWEEN_CLASSES + _OFTEN_IN_NAMES + (" ",) * spaced
+    pieces = {}
+    for cell, rows in uses.items():
+        text = from_text(cell)
+        is_one = options.is_kept(text) or options.is_blank(text)
+        items = None if is_one else _items(text, rows[0])
+        whole.update(items or ())
+        # A workbook's carriage return stays escaped when pandas saves the workbook as text.
+        parts = [text] if is_one else _split(text.replace("_x000D_", "\n"), "|")
+        pieces[cell] = list(without_blanks(parts if items is None else items, cell))
+    if (filled := [c for c in pieces if pieces[c]]) and all(
+        len(pieces[cell]) > 2 and set(pieces[cell]) <= {"0", "1"} for cell in filled
     ):
-        parts = {text: split for text in texts if (split := _split(text, separator)) != [text]}
-        if parts and not options.separators:
-            parts = _judge(separator, parts, pieces, uses, notes)
-        if not parts:
-            continue
-        for cell, old in pieces.items():
-            pieces[cell] = []
-            for piece in old:
-                if piece.literal or piece.text not in parts:
-                    pieces[cell].append(piece)
-                else:
-                    pieces[cell] += without_blanks(parts[piece.text], False, cell)
-        texts = _open_texts(pieces)
-    tidied = {text: tidy(text) for text in texts}
-    names = {
-        cell: tuple(piece.text if piece.literal else tidied[piece.text] for piece in found)
-        for cell, found in pieces.items()
-    }
-    return names, [_blank_note(text, row, options) for text, row in blanks.items()] + notes
-
-
-def _open_texts(pieces: dict[str, list[_Piece]]) -> list[str]:
-    """In the order of the rows, so that a message names the first."""
-    return list({p.text: None for found in pieces.values() for p in found if not p.literal})
-
-
-def _blank_note(text: str, row: int, options: SheetOptions) -> str:
-    advice = "" if options.is_blank(text, literal=True) else " If it is a class, give --keep."
-    return f"{text} (first in row {row}) is read as no label.{advice}"
-
-
-def _unpack(cell: str, row: int, options: SheetOptions) -> tuple[list[str], bool]:
-    """The parts of a cell, and whether they are the items of a list."""
-    check_calculated(cell, row)
-    text = from_text(cell)
-    if options.is_kept(text) or options.is_blank(text):
-        return [text], False
-    try:
-        items = parse_list(text)
-    except ValueError:
         raise UserError(
-            f"row {row}: {cell[:80]!r} starts like a list of classes, but is not a whole one. "
-            'Write it as cat|dog or as ["cat", "dog"].'
-        ) from None
-    if items is not None:
-        return items, True
-    # A workbook's carriage return stays escaped when pandas saves the workbook as text.
-    return _split(text.replace("_x000D_", "\n"), "|"), False
-
-
-def _check_not_vectors(pieces: dict[str, list[_Piece]], uses: Uses) -> None:
-    """[0, 1, 0] ticks the second class. It does not name the classes 0 and 1."""
-    filled = {cell: found for cell, found in pieces.items() if found}
-    if filled and all(
-        len(found) > 2 and {piece.text for piece in found} <= {"0", "1"}
-        for found in filled.values()
-    ):
-        cell = next(iter(filled))
-        raise UserError(
-            f"row {uses[cell][0]}: {cell[:80]!r} has a 0 or 1 for each class, but no class names. "
-            "Write the names, or give each class a column and use --format one-hot."
+            f"row {uses[filled[0]][0]}: {filled[0][:80]!r} has a 0 or 1 for each class, but no "
+            "names. Write the names, or give each class a column and use --format one-hot."
         )
+    texts = {text: None for found in pieces.values() for text in found if text not in whole}
+    spaced = spaced or all(text.replace(" ", "").isdecimal() for text in texts)
+    usual = _USUALLY_BETWEEN_CLASSES + _OFTEN_IN_NAMES + (" ",) * spaced
+    for separator in options.separators or usual:
+        parts_of = {text: split for text in texts if (split := _split(text, separator)) != [text]}
+        if parts_of and not options.separators:
+            parts_of = _judge(separator, parts_of, pieces, uses, notes)
+        if parts_of:
+            for cell, old in pieces.items():
+                pieces[cell] = [
+                    *without_blanks((p for t in old for p in parts_of.get(t, [t])), cell)
+                ]
+            texts = {text: None for found in pieces.values() for text in found if text not in whole}
+    for text, row in blanks.items():
+        advice = "" if options.is_blank(text, literal=True) else " If it is a class, give --keep."
+        notes.append(f"{text} (first in row {row}) is read as no label.{advice}")
+    return {cell: tuple(t if t in whole else tidy(t) for t in pieces[cell]) for cell in pieces}
 
 
 def _split(text: str, separator: str) -> list[str]:
     if separator == "/" and text.casefold() == "n/a":
         return [text]
-    if not separator.isalpha() and separator.swapcase() == separator:
-        return [name for part in text.split(separator) if (name := part.strip())]
     pattern = rf"(?<=\s){separator}(?=\s)" if separator.isalpha() else re.escape(separator)
     return [part.strip() for part in re.split(pattern, text, flags=re.IGNORECASE) if part.strip()]
-
-
-def _key(text: str) -> str:
-    return class_key(tidy(text))
 
 
 def _judge(
     separator: str,
     parts: dict[str, list[str]],
-    pieces: dict[str, list[_Piece]],
+    pieces: dict[str, list[str]],
     uses: Uses,
     notes: list[str],
 ) -> dict[str, list[str]]:
-    """Those of `parts` in which `separator` divides classes. Adds to `notes`."""
+    """Those of `parts` in which `separator` divides classes."""
     rows: dict[str, list[int]] = collections.defaultdict(list)
-    alone = set()
     for cell, found in pieces.items():
-        for piece in found:
-            if piece.literal or piece.text not in parts:
-                alone.add(_key(piece.text))
-            else:
-                rows[piece.text] += uses[cell]
+        for text in parts.keys() & found:
+            rows[text] += uses[cell]
+    alone = {cell_key(text) for found in pieces.values() for text in found if text not in parts}
     sets = {
-        text: frozenset(map(_key, split))
-        for text, split in parts.items()
-        if split and _key(text) not in alone
+        t: frozenset(map(cell_key, parts[t]))
+        for t in parts
+        if parts[t] and cell_key(t) not in alone
     }
     combinations = collections.Counter(key for keys in set(sets.values()) for key in keys)
     proven = any(len(keys) > 1 and keys <= alone for keys in sets.values())
-    has_bars = any("|" in cell for cell in uses)
-
-    divided, whole = {}, []
+    has_bars, is_usual = any("|" in cell for cell in uses), separator in _USUALLY_BETWEEN_CLASSES
+    divided, said = {}, {}
     for text, keys in sets.items():
-        known = bool(keys & alone)
+        known, row = bool(keys & alone), min(rows[text])
         recurs = known or any(combinations[key] > 1 for key in keys)
-        if len(keys) == 1:  # a stray separator, or one class twice
-            divides = known or separator in _USUALLY_BETWEEN_CLASSES
-            clear = True
-        elif separator in _USUALLY_BETWEEN_CLASSES:
-            divides = True
-            clear = recurs or proven or (len(rows[text]) == 1 and not has_bars)
+        # One part is a stray separator, or one class twice.
+        divides = is_usual or (known and (proven or len(keys) == 1))
+        if is_usual:
+            is_clear = recurs or proven or (len(rows[text]) == 1 and not has_bars)
         else:
-            divides = proven and known
-            clear = divides or not (proven or recurs)
-        if not clear:
-            raise UserError(_ambiguity(text, min(rows[text]), separator))
-        if divides:
-            divided[text] = parts[text]
-        else:
-            whole.append(text)
-
-    if divided and not all(sets[text] <= alone and separator == "or" for text in divided):
-        text = max(divided, key=lambda text: len(sets[text] - alone))
-        notes.append(
-            f"Cells such as {text!r} (row {min(rows[text])}) are split at {separator!r}. "
-            "To keep them whole, give --separator '|'."
-        )
-    if whole:
-        notes.append(
-            f"Cells such as {whole[0]!r} (row {min(rows[whole[0]])}) are read as one class. "
-            f"To split them, give --separator {separator!r}."
-        )
+            is_clear = divides or not (proven or recurs)
+        if not is_clear and len(keys) > 1:
+            raise UserError(
+                f"row {row}: {text!r} could be one class or several. Give --separator "
+                f"{separator!r} to split such cells, or --separator '|' to keep them whole."
+            )
+        divided |= {text: parts[text]} if divides else {}
+        said.setdefault(divides, f"Cells such as {text!r} (row {row})")
+    if True in said:
+        notes.append(f"{said[True]} are split. To keep them whole, give --separator '|'.")
+    if False in said:
+        notes.append(f"{said[False]} are one class. To split them, give --separator {separator!r}.")
     return divided
 
 
-def _ambiguity(text: str, row: int, separator: str) -> str:
-    return (
-        f"row {row}: {text!r} could be one class or several. Give --separator {separator!r} "
-        "to split such cells, or --separator '|' to keep them whole."
-    )
+def _items(cell: str, row: int) -> list[str] | None:
+    try:
+        return parse_list(cell)
+    except (ValueError, SyntaxError):
+        raise UserError(
+            f"row {row}: {cell[:80]!r} starts like a list of classes, but is not a whole one. "
+            'Write it as cat|dog or as ["cat", "dog"].'
+        ) from None
 
 
 def parse_list(cell: str) -> list[str] | None:
     """The items of `cell`, or None if it is not a list. Raises ValueError on a broken one."""
     if choices := _CHOICES.fullmatch(cell):
         cell = choices[1]
-    if cell.startswith('["'):
-        try:
-            items = json.loads(cell)
-        except (ValueError, RecursionError):
-            pass
-        else:
-            if all(isinstance(item, str) for item in items):
-                return items
+    with contextlib.suppress(ValueError, RecursionError):
+        if cell.startswith('["') and all(isinstance(item, str) for item in json.loads(cell)):
+            return json.loads(cell)
     if wrapped := _WRAPPER.fullmatch(cell):
         cell = wrapped[1] or "[]"
     bracketed = cell[0] + cell[-1] in _BRACKETS
@@ -266,8 +192,5 @@ def parse_list(cell: str) -> list[str] | None:
 def _item(text: str) -> str:
     if text[0] not in "'\"":
         return tidy(text) if re.fullmatch(_NUMBER, text) else ""
-    try:
-        with warnings.catch_warnings(action="ignore"):  # about unknown escapes
-            return tidy(ast.literal_eval(text))
-    except SyntaxError:
-        raise ValueError from None
+    with warnings.catch_warnings(action="ignore"):  # about unknown escapes
+        return tidy(ast.literal_eval(text))

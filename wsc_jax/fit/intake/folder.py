@@ -1,5 +1,6 @@
 """A folder of images with its labels, from label files or from class subfolders."""
 
+import collections
 import contextlib
 import dataclasses
 import functools
@@ -10,31 +11,33 @@ import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from wsc_jax.answers import Answers, Review
-from wsc_jax.errors import UserError
-from wsc_jax.fit.intake.formats import cvat
+from wsc_jax.errors import UserError, suggestion
+from wsc_jax.fit.intake import parquet, rounds, spelling
+from wsc_jax.fit.intake.boxes import Document, read_boxes
 from wsc_jax.fit.intake.label_file import read_label_file
 from wsc_jax.fit.intake.options import SheetOptions
 from wsc_jax.fit.intake.paths import FileIndex
-from wsc_jax.fit.intake.rounds import SheetFlags, add_up
 from wsc_jax.fit.intake.schema import Sheet
-from wsc_jax.fit.intake.spelling import doubt_classes, find_misspellings, namesake_folders
-from wsc_jax.fit.intake.splits import TRAIN
-from wsc_jax.fit.intake.statements import (
-    Reading,
-    check_class_count,
-    number_groups,
-    number_hints,
-    tabulate,
+from wsc_jax.fit.intake.splits import (
+    SPLITS,
+    TEST,
+    TRAIN,
+    VAL,
+    are_other_splits,
+    split_in_cell,
+    split_named,
 )
+from wsc_jax.fit.intake.statements import Reading, tabulate
 from wsc_jax.fit.intake.subfolders import read_subfolders
 from wsc_jax.images.decoding import DEFAULT, Decoding
-from wsc_jax.images.files import scan_images
+from wsc_jax.images.files import ImageScan, scan_images
 from wsc_jax.images.listing import find_images
-from wsc_jax.images.sources import Source, source_at
+from wsc_jax.images.sources import Source, source_at, split_box
 from wsc_jax.labels import WeakLabels
 
 ClassSets = tuple[tuple[int, ...], ...]  # the classes of each answer about one image
@@ -68,7 +71,7 @@ class LabeledFolder:
     findings: FolderFindings
     groups: np.ndarray | None = None  # int[N], a position in `group_names`; -1 for no group
     group_names: tuple[str, ...] = ()  # sorted
-    review: Review | None = None  # the latest round on the review page, if a sheet holds one
+    review: Review | None = None  # what was done on the review page, if a sheet tells
     # What may tell subjects apart, such as "the column 'patient'": int[N], with -1 for none.
     hints: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     # For each hint, a digest of the value behind each number, to match subjects across folders.
@@ -77,6 +80,7 @@ class LabeledFolder:
     decoding: Decoding = DEFAULT  # with the scale that was measured, if any image is deep
     sizes: np.ndarray | None = None  # int[N, 2]: the upright width and height
     chosen: np.ndarray | None = None  # bool[N]: labeled because it was picked, and not at random
+    boxes: Sequence[Document] = ()  # the label files whose boxes are the rows
 
     @property
     def paths(self) -> list[Source]:
@@ -107,68 +111,87 @@ def read_folder(
     sheet: Path | Sequence[Path] | None = None,
     options: SheetOptions | None = None,
     decoding: Decoding = DEFAULT,
+    scan: ImageScan | None = None,
 ) -> LabeledFolder:
-    """Reads the labels, then decodes every image once to find those that are damaged.
+    """Reads the labels, then decodes every image once, unless an earlier `scan` is given.
 
-    Several sheets add up, and for one image the later one wins. Among them, the folder of images
-    stands for its own labels, which are all that is read without a sheet.
+    Several sheets add up. Among them, `images` stands for its own labels, which are all that is
+    read without a sheet.
     """
     options = options or SheetOptions()
     root, listed, skipped = find_images(images)
-    root = root.absolute()
-    index = FileIndex(root, listed)
-    given = [sheet] if isinstance(sheet, str | os.PathLike) else sheet or ()
-    sheets = [None if _is_the_folder(Path(path), root) else Path(path) for path in given] or [None]
-    readings = _read_labels(sheets, index, options)
-
-    scan = scan_images(root, listed, decoding)
-    files = tuple(scan.digests)
-    if not files:
+    index = FileIndex(root.absolute(), listed)
+    given = [
+        Path(path) for path in ([sheet] if isinstance(sheet, str | os.PathLike) else sheet or ())
+    ]
+    given = [
+        index.root if _is_the_folder(path, images) else path for path in given or [Path(images)]
+    ]
+    boxes = read_boxes(given, index, options.boxes, decoding)
+    with _without_collection():
+        reading = _read_labels(given, boxes.readings, index, options)
+    scan = scan or scan_images(index.root, boxes.names, decoding)
+    if not (files := tuple(scan.digests)):
         raise UserError(
-            f"No image in {images} can be read ({listed[0]}: {scan.unreadable[listed[0]]}). "
+            f"No image in {images} can be read ({': '.join(min(scan.unreadable.items()))}). "
             "Copy them again, or convert them to JPEG or PNG."
         )
-    duplicates = scan.duplicates()
-    if None in sheets and cvat.is_tree(listed, options):
-        cvat.join_copies(readings[sheets.index(None)], duplicates)
+    photos = [split_box(file)[0] for file in files] if options.boxes else files
+
+    def of_each(marks: Mapping[str, Any], default: Any) -> list[Any]:
+        """What is said of a photo holds for its boxes."""
+        return [marks.get(p, marks.get(f, default)) for p, f in zip(photos, files, strict=True)]
+
     with _without_collection():
-        reading = add_up(readings, [(path or root).name for path in sheets])
-        if index.split_folders and options.format != "folders":
-            reading.add_splits((file, split) for file in listed if (split := index.split_of(file)))
-        reading.classes = options.classes
-        answers, uses, notes, review = tabulate(reading, files)
-    groups, group_names = number_groups(reading, files)
+        answers, uses, review = tabulate(reading, files)
+    cells = of_each(reading.groups, "")
+    names = spelling.choose_spellings(collections.Counter(filter(None, cells)), reading.apart)
+    groups, group_names = _numbered([names.get(cell, "") for cell in cells])
     stand_ins = {patient: scan.digests[file] for file, patient in scan.patients.items()}
-    reading.hints["DICOM's patient"] = {f: stand_ins[at] for f, at in scan.patients.items()}
-    hints, hint_keys = number_hints(reading.hints, files)
-    checked = np.array([file in reading.checked for file in files])
+    reading.hints["DICOM's patient"] = {file: stand_ins[at] for file, at in scan.patients.items()}
+    hints = {name: _numbered(of_each(cells, "")) for name, cells in reading.hints.items() if cells}
+    hints = {name: hint for name, hint in hints.items() if 1 < len(hint[1]) < (hint[0] >= 0).sum()}
     cleared = np.array([file in reading.cleared for file in files])
     return LabeledFolder(
-        root=root,
+        root=index.root,
         files=files,
         digests=tuple(scan.digests.values()),
         class_names=tuple(uses),
         answers=answers,
-        split=np.array([reading.splits.get(file, TRAIN) for file in files]),
-        checked=checked | (cleared & ~answers.labeled),
-        excluded=np.array([reading.excluded.get(file, False) for file in files]),
+        split=np.array(of_each(reading.splits, TRAIN)),
+        checked=np.array([file in reading.checked for file in files])
+        | (cleared & ~answers.labeled),
+        excluded=np.array(of_each(reading.excluded, False)),
         findings=FolderFindings(
-            missing=reading.missing,
+            missing={cell: row for cell, row in reading.missing.items() if cell not in skipped},
             unreadable=skipped | scan.unreadable,
-            duplicates=duplicates,
-            misspellings=find_misspellings(uses),
-            notes=reading.notes + notes + doubt_classes(list(uses)),
+            duplicates=scan.duplicates(),
+            misspellings=spelling.find_misspellings(
+                {n: count for n, count in uses.items() if count}
+            ),
+            notes=reading.notes + spelling.doubt_classes(list(uses)),
         ),
-        groups=groups,
+        groups=groups if reading.groups else None,
         group_names=group_names,
         review=review,
-        hints=hints,
+        hints={name: numbers for name, (numbers, _) in hints.items()},
+        hint_keys={name: tuple(map(_digest, values)) for name, (_, values) in hints.items()},
+        sheets=tuple(reading.sheets),
         decoding=scan.decoding,
         sizes=np.array([scan.sizes.get(file, (0, 0)) for file in files]),
-        chosen=np.zeros(len(files), bool),
-        hint_keys=hint_keys,
-        sheets=tuple(reading.sheets),
+        chosen=np.array(of_each(reading.chosen, False)),
+        boxes=boxes.documents,
     )
+
+
+def _numbered(cells: list[str]) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Each cell's position among the sorted values, or -1 for a blank; and those values."""
+    positions = {value: at for at, value in enumerate(sorted(set(cells) - {""}))}
+    return np.array([positions.get(cell, -1) for cell in cells]), tuple(positions)
+
+
+def _digest(value: str) -> str:
+    return hashlib.sha256(value.encode(errors="backslashreplace")).hexdigest()[:16]
 
 
 @contextlib.contextmanager
@@ -183,60 +206,108 @@ def _without_collection() -> Iterator[None]:
             gc.enable()
 
 
-def _is_the_folder(path: Path, root: Path) -> bool:
-    return path.is_dir() and path.samefile(root) and not cvat.is_export(path)
+def _is_the_folder(path: Path, images: Path) -> bool:
+    return os.path.exists(path) and path.samefile(images)
 
 
-@_without_collection()
 def _read_labels(
-    sheets: Sequence[Path | None], index: FileIndex, options: SheetOptions
-) -> list[Reading]:
-    """What each sheet says. None stands for the folder."""
-    if options.format == "folders" and None not in sheets:
+    paths: list[Path], known: Mapping[Path, Reading], index: FileIndex, options: SheetOptions
+) -> Reading:
+    """What the sheets say together. Those in `known` have been read already."""
+    if options.format == "folders" and index.root not in paths:
         raise UserError("--format folders reads class subfolders. Leave out --labels.")
-    flags = SheetFlags(options, several=len(sheets) > 1)
-    readings = []
-    for path in sheets:
-        reading = read_label_file(path, index, flags) if path else _read_without_sheet(index, flags)
-        reading.apart |= options.kept | namesake_folders(index.folders)
-        check_class_count(reading)
-        readings.append(reading)
-        flags.is_first = False
-    flags.check_all_found()
-    return readings
-
-
-def _read_without_sheet(index: FileIndex, flags: SheetFlags) -> Reading:
-    options = flags.options
-    found = _files_beside_images(index)
-    if options.describes_a_sheet or options.format not in ("auto", "folders", "cvat"):
-        if found and options.format != "folders":
-            return _read_files(found, index, flags)
-        if not flags.several:
-            raise UserError(
-                "A flag describes a label sheet, but there is none. Add --labels SHEET."
-            )
-    reading = read_subfolders(index, options)
-    if found and options.format == "auto":
-        if not reading.statements:
-            return _read_files(found, index, flags)
-        reading.notes.append(f"The folders are the classes. To read {found[0]}, give --labels.")
-    return reading
-
-
-def _files_beside_images(index: FileIndex) -> list[Path]:
-    homes = {"", *index.split_folders} | {folder for folder in index.folders if "/" not in folder}
-    paths = (index.root / home / name for home in sorted(homes) for name in _BESIDE_IMAGES)
-    return [path for path in paths if path.is_file()]
-
-
-def _read_files(paths: list[Path], index: FileIndex, flags: SheetFlags) -> Reading:
-    reading = Reading()
-    homes: dict[Path, Path] = {}
+    total, several = Reading(classes=options.classes), len(paths) > 1
+    total.apart = options.kept | spelling.namesakes(index.folders)
+    named = _named_splits(paths)
     for path in paths:
-        if homes.setdefault(path.parent, path) != path:
-            raise UserError(
-                f"{homes[path.parent]} and {path} may both hold labels. Choose one with --labels."
+        own = (
+            _own_labels(index, options, several)
+            if path == index.root and path not in known
+            else [path]
+        )
+        for part in own:
+            if isinstance(part, Path):
+                part = known.get(part) or read_label_file(part, index, options, total, several)
+            files = (
+                {*part.covered, *(file for sheet in part.sheets for file in sheet.files)}
+                if path in named
+                else ()
             )
-        reading.extend(read_label_file(path, index, flags))
-    return reading
+            part.splits = {
+                f: max(named[path], total.splits.get(f, TRAIN), key=SPLITS.index)
+                for f in files
+                if f
+            } | part.splits
+            rounds.add(
+                total,
+                part,
+                str(path) if [p.name for p in paths].count(path.name) > 1 else path.name,
+                options.later_sheets,
+            )
+            total.notes += [f"{path.name}: " * several + note for note in part.notes]
+    is_own = any(sheet.schema.tool != "review" for sheet in total.sheets)
+    for flag, name in set(options.columns) - total.flags if is_own else ():
+        headers = (header for sheet in total.sheets for header in sheet.table.header)
+        raise UserError(
+            f"--{flag}-column is {name!r}, but no sheet has such a column."
+            + suggestion(name, headers)
+        )
+    for path in paths:
+        _hold_out_siblings(path, paths, index, options, total)
+    if index.split_folders and options.format != "folders" and not parquet.holds_rows(index.files):
+        total.add_splits((file, split) for file in index.files if (split := index.split_of(file)))
+    return total
+
+
+def _own_labels(index: FileIndex, options: SheetOptions, several: bool) -> Sequence[Reading | Path]:
+    """The folder's labels, or the label files that lie among its images."""
+    if parquet.holds_rows(index.files):
+        return [
+            dataclasses.replace(
+                parquet.read_rows(index.root, index.files, options), flags={*options.columns}
+            )
+        ]
+    homes = sorted({"", *index.split_folders, *(f for f in index.folders if "/" not in f)})
+    found = [path for h in homes for n in _BESIDE_IMAGES if (path := index.root / h / n).is_file()]
+    is_sheet = bool(options.columns or options.separators or options.worksheet or options.encoding)
+    is_sheet |= options.format not in ("auto", "folders", "cvat")
+    if is_sheet and not found and not several:
+        raise UserError("A flag describes a label sheet, but there is none. Add --labels SHEET.")
+    if not (found and is_sheet) or options.format == "folders":
+        reading = read_subfolders(index, options)
+        if found and reading.statements:
+            reading.notes.append(f"The folders are the classes. To read {found[0]}, give --labels.")
+        if reading.statements or not found or options.format != "auto":
+            return [reading]
+    for first, second in itertools.pairwise(found):
+        if first.parent == second.parent:
+            raise UserError(f"{first} and {second} may both hold labels. Choose one with --labels.")
+    return found
+
+
+def _named_splits(paths: list[Path]) -> dict[Path, str]:
+    """A sheet such as test.csv gives its images that split, if another is there to train on."""
+    named = {
+        path: split_in_cell(path.stem)
+        for path in paths
+        if split_named(path.stem) or any(are_other_splits(path.stem, other.stem) for other in paths)
+    }
+    is_first_held_out = named.get(paths[0]) in (VAL, TEST) and TRAIN not in named.values()
+    return {} if is_first_held_out else named
+
+
+def _hold_out_siblings(
+    path: Path, given: list[Path], index: FileIndex, options: SheetOptions, total: Reading
+) -> None:
+    """With train.csv alone, the images of test.csv must not be trained on as blank ones."""
+    is_train = split_in_cell(path.stem) == TRAIN and path.is_file()
+    for other in sorted(path.parent.glob(f"*{path.suffix}")) if is_train else ():
+        if are_other_splits(path.stem, other.stem) and other not in given:
+            with contextlib.suppress(UserError):
+                (sheet,) = read_label_file(other, index, options, total, several=True).sheets
+                if files := set(sheet.files) - {""} - total.covered - total.splits.keys():
+                    total.splits |= dict.fromkeys(files, split_in_cell(other.stem))
+                    total.notes.append(
+                        f"The {len(files):,} images of {other.name} are held out. To read their "
+                        f"labels too, add --labels {other}."
+                    )

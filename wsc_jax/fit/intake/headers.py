@@ -6,7 +6,6 @@ import re
 import unicodedata
 
 from wsc_jax.fit.intake.paths import has_image_suffix
-from wsc_jax.fit.intake.spelling import class_key
 
 
 class Role(enum.Enum):
@@ -67,12 +66,6 @@ def letters_of(header: str) -> str:
     return "".join(words(header))
 
 
-def header_key(header: str) -> str:
-    """Equal for two spellings of a header that this package writes, such as `Label Before`."""
-    joined = "_".join(words(header))
-    return joined if joined in ("label_before", "draw_chance") else class_key(header)
-
-
 def names_path(wanted: str, path: str) -> bool:
     """Whether `wanted` is a path such as `meta.site.name`, or some steps of it in a row."""
     return f".{wanted.casefold()}." in f".{path.casefold()}."
@@ -80,14 +73,6 @@ def names_path(wanted: str, path: str) -> bool:
 
 def mentions_labels(header: str) -> bool:
     return not _LABEL.isdisjoint(words(header))
-
-
-def numbers_in(header: str) -> list[str]:
-    return [word for word in words(header) if word.isdecimal()]
-
-
-def is_about_a_model(header: str) -> bool:
-    return not {"model", "pred", "predicted", "prediction"}.isdisjoint(words(header))
 
 
 def heads_people(header: str) -> bool:

@@ -1,335 +1,408 @@
-"""From one label file to what it says about each image."""
+"""From one label file to what it says about each image: a table, an importer, then the schema."""
 
 import collections
-import contextlib
 import dataclasses
-from collections.abc import Collection, Mapping
+import functools
+import importlib
+import re
+from collections.abc import Callable, Iterator
+from itertools import compress
 from pathlib import Path
+from typing import Any
 
 from wsc_jax.errors import UserError
-from wsc_jax.fit.intake import marks, schema
-from wsc_jax.fit.intake.cells import split_cells
-from wsc_jax.fit.intake.formats import annotation_tools as tools
-from wsc_jax.fit.intake.formats import class_columns, cvat, datasets, plain
-from wsc_jax.fit.intake.grid import (
-    Grid,
-    Row,
-    decode,
-    read_bytes,
-    read_delimited,
-    read_matrix,
-    sample,
-)
-from wsc_jax.fit.intake.headers import Role
-from wsc_jax.fit.intake.layout import SheetLayout, align_pasted_tables, find_layout
-from wsc_jax.fit.intake.matching import Mention, match_files
-from wsc_jax.fit.intake.nested import open_cells
+from wsc_jax.fit.intake import importers, nested, spreadsheets
+from wsc_jax.fit.intake.cells import format_classes, split_cells
+from wsc_jax.fit.intake.headers import Role, letters_of, role_of
+from wsc_jax.fit.intake.matching import match_rows
 from wsc_jax.fit.intake.options import SheetOptions
 from wsc_jax.fit.intake.paths import FileIndex
-from wsc_jax.fit.intake.records import grid_of_document, parse_json, read_parquet
-from wsc_jax.fit.intake.rounds import SheetFlags, review_header
-from wsc_jax.fit.intake.sheet import Entry, Sheet, check_no_other_table
-from wsc_jax.fit.intake.spelling import class_key, tidy
-from wsc_jax.fit.intake.statements import Reading, Round, Statement
-from wsc_jax.fit.intake.voters import entries_in
+from wsc_jax.fit.intake.schema import Sheet, find_split, guess_schema
+from wsc_jax.fit.intake.source import Claim, Source
+from wsc_jax.fit.intake.spelling import (
+    cell_key,
+    is_missing_value,
+    is_nothing,
+    namesakes,
+    parse_number,
+    parse_tick,
+    tidy,
+)
+from wsc_jax.fit.intake.statements import Reading, Statement
+from wsc_jax.fit.intake.table import UNCALCULATED, Table
+from wsc_jax.images.sources import Box, box_name
+from wsc_jax.store.tables import from_text
 
-_MOST_CLASSES_SHOWN = 20
-_OTHER_SIGNATURES = (b"\xd0\xcf\x11\xe0", b"%PDF", b"\x1f\x8b", b"\x89PNG", b"\xff\xd8")
-_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
-# Each format's title, the test of its signature, and its reader.
-_FORMATS = {
-    "label-studio": ("a Label Studio export", tools.is_label_studio, tools.read_label_studio),
-    "crowd": ("crowd results", tools.is_crowd, tools.read_crowd),
-    "via": ("a VIA export", tools.is_via, tools.read_via),
-    "counts": ("counts of votes", class_columns.is_fer_plus, class_columns.read_counts),
-    "one-hot": ("one-hot columns", class_columns.is_one_hot, class_columns.read_ticks),
-    "huggingface": ("Hugging Face metadata", tools.is_hugging_face, tools.read_hugging_face),
-}
+MAX_CLASSES = 10_000
+_LONELY_CLASSES = 50  # more labels than this that nearly all differ are ids
+_REJECTS = re.compile(r"rejected|skipped|cancell?ed|not(approved|accepted)")
+_STAGES = {"approved", "accepted", "submitted", "completed", "done", "ok", "pending", "inreview"}
+_STAYS = {"keep", "kept", "include", "included", "ok", "none", "notexcluded"}
+_PREFIX = re.compile(
+    r"(labels?|class|category|votes?|count)[_ .:]+|(answer|output)[.:](.*\.)?", re.I
+)
+
+_Entry = tuple[int, str, str, float]  # a row's position, its label cell, the annotator, the votes
 
 
-def read_label_file(path: Path, index: FileIndex, flags: SheetFlags) -> Reading:
+def read_label_file(
+    path: Path, index: FileIndex, options: SheetOptions, earlier: Reading, several: bool = False
+) -> Reading:
+    """`earlier` is what the sheets before it say. Among `several`, it may lack a flag's column."""
+    source = Source(path, index, options, is_first=not (earlier.covered or earlier.sheets))
     try:
-        grid, assumed_encoding = _open_as_meant(path, flags, index)
-        reading = _read(path, grid, index, flags)
+        tool, claim = _import(source)
+        reading = _read(source, tool, claim, earlier, several)
     except UserError as error:
         raise UserError(f"{path}: {error}") from error
     except RecursionError:
         raise UserError(f"{path}: its values are nested too deeply to be labels.") from None
-    reading.notes[:0] = grid.notes
-    if assumed_encoding:
-        answers = {statement.classes for statement in reading.statements}
-        reading.notes.insert(0, _encoding_note(assumed_encoding, answers))
+    title = [f"Read as {importers.IMPORTERS[tool]}."] if tool else []
+    reading.notes[:0] = title + source.notes
     return reading
 
 
-def _open_as_meant(path: Path, flags: SheetFlags, index: FileIndex) -> tuple[Grid, str]:
-    """How the user's own files are to be opened says nothing about the page's."""
-    options = flags.options
-    if options.worksheet or options.encoding or options.format == "cvat":
-        with contextlib.suppress(UserError):
-            grid, assumed_encoding = open_grid(path, SheetOptions(), index)
-            if flags.is_self_evident(grid) and not (assumed_encoding and options.encoding):
-                return grid, assumed_encoding
-    return open_grid(path, options, index)
+def _import(source: Source) -> tuple[str, Claim]:
+    """The first importer that knows the file reads it. The page's sheets need no --format."""
+    options = source.options
+    is_named = options.format in importers.IMPORTERS
+    is_fixed = options.format == "sheet" or (is_named and source.is_first)
+    for tool, title in importers.IMPORTERS.items():
+        if not is_fixed or tool in (options.format, "review", "lines"):
+            module = importlib.import_module(f"{importers.__name__}.{tool.replace('-', '_')}")
+            try:
+                if claim := module.read(source):
+                    return tool, claim
+            except (AttributeError, LookupError, TypeError, ValueError) as error:
+                raise UserError(
+                    f"it is not as {title} is written, or refers to something that it lacks "
+                    f"({error!r}). Export it again."
+                ) from None
+    if is_named and source.is_first:
+        raise UserError(f"it is not {importers.IMPORTERS[options.format]}. Leave out --format.")
+    sheet = source.sheet()
+    table = nested.open_labels(sheet.table, options)
+    table, questions = nested.by_question(table, sheet.file, options)
+    return "", Claim(table, sheet.file, questions)
 
 
-def _read(path: Path, grid: Grid, index: FileIndex, flags: SheetFlags) -> Reading:
-    options = flags.for_grid(grid)
-    if review := review_header(grid):
-        header, start = review
-        layout = SheetLayout(header, grid.rows[start:], list(map(class_key, header)).index("file"))
-        if not flags.is_first and not any(
-            index.find(r.cell(layout.file_column)) for r in layout.rows
-        ):
-            return Reading(missing={r.cell(layout.file_column): r.number for r in layout.rows})
-    if not grid.rows:
-        raise UserError("it is empty. It needs a row for each image, with its file and label.")
-    layout = _lay_out(grid, options, index)
-    options = flags.for_columns(options, layout.header, layout.has)
-    split_column, splits = marks.read_splits(layout, options, index)
+def _read(source: Source, tool: str, claim: Claim, earlier: Reading, several: bool) -> Reading:
+    table, options, reading = claim.table, source.options, Reading(apart=set(claim.apart))
+    named: dict[str, list[int]] = collections.defaultdict(list)
+    for flag, name in options.columns:
+        found = table.find(name)
+        if tool == "review":  # Flags describe the user's own sheets.
+            is_own = flag == "ignore" and not name.isdecimal() and (flag, name) not in earlier.flags
+            found = (found if is_own else []) + table.headed("group") * (flag == "group")
+        elif len(found) > 1 and flag != "ignore" and table.name(found[0]) != table.name(found[1]):
+            found = [
+                at for at in found if role_of(table.name(at).split(".")[-1]) is Role.LABEL
+            ] or found
+            if len(found) > 1:
+                raise UserError(
+                    f"--{flag}-column is {name!r}, which fits {table.describe(found)}. Name one."
+                )
+        elif not found and not several:
+            raise table.no_column(flag, name)
+        named[flag] += found
+        reading.flags |= {(flag, name)} if found else set()
 
-    reading = Reading()
-    row_splits = ["" if split_column is None else splits[r.cell(split_column)] for r in layout.rows]
-    images = _find_images(path, layout, row_splits, index, options, reading)
-    sheet = Sheet(
-        path, layout, [r for r in layout.rows if id(r) in images], options, grid.delimited
-    )
-    if split_column is not None:
-        sheet.take(split_column, "splits")
-    reading.groups = marks.read_groups(sheet, images)
-    checked = marks.read_ticks(sheet, "checked")
-    excluded = {images[id(row)] for row in marks.read_ticks(sheet, "excluded")}
-    if "excluded" in sheet.taken:
-        reading.excluded = {file: file in excluded for file in images.values()}
-    before: list[Entry] = []
-    if review:
-        reading.round, before = _read_round(sheet, images, index, flags.is_first)
-    # Beside other sheets, one may give only groups or splits.
-    entries = read_entries(sheet) if sheet.columns or sheet.named_labels or flags.is_first else []
-
-    uses = collections.defaultdict(list)
-    for entry in entries + before:
-        uses[entry.cell].append(entry.row.number)
-    strays = [row for row in layout.rows if id(row) not in images]
-    check_no_other_table(sheet, strays, uses, index)
-    separators = options.separators or sheet.separators
-    classes, cell_notes = split_cells(
-        uses, dataclasses.replace(options, separators=separators), grid.spaced
-    )
-
-    def statements(entries: list[Entry]) -> list[Statement]:
-        return [
-            Statement(images[id(row)], classes[cell], annotator, votes)
-            for row, cell, annotator, votes in entries
-            if classes[cell]
-        ]
-
-    reading.notes = [sheet.describe(), *sheet.notes, *reading.notes, *cell_notes]
-    reading.notes += _nameless_notes(strays, sheet)
-    entries = [entry for entry in entries if classes[entry.cell]]
-    reading.statements = statements(_checked_first(entries, set(map(id, checked)), images, reading))
-    if sheet.one_answer_each:
-        reading.statements = _joined(reading.statements)
-    reading.cleared = {images[id(row)] for row in checked} - reading.checked
-    reading.apart = sheet.apart | grid.apart
-    if reading.round:
-        reading.round.before.extend(statements(before))
-    if labels := sheet.taken.get("labels"):
-        silent = sheet.rejected.union(map(id, grid.rows[len(grid.rows) - grid.unlisted :]))
-        reading.covered = {file for row, file in images.items() if row not in silent}
-        reading.guessed = layout.describe(labels) * sheet.is_guessed
-    for column in sheet.columns:
-        if column.role in (Role.UNKNOWN, Role.METADATA, Role.FILE):
-            cells = {
-                (images[id(row)], class_key(tidy(row.cell(column.at))))
-                for row in sheet.rows
-                if row.cell(column.at) and not options.is_blank(row.cell(column.at))
-            }
-            if len(dict(cells)) == len(cells):
-                reading.hints[f"the column {layout.describe([column.at])}"] = dict(cells)
-    roles = schema.Schema(
-        layout.file_column,
-        tuple(sheet.taken.get("labels", ())),
-        annotators=tuple(sheet.taken.get("annotators", ())),
-        weights=tuple(sheet.taken.get("weights", ())),
-        split=split_column,
-        group=next(iter(sheet.taken.get("groups", ())), None),
-        checked=next(iter(sheet.taken.get("checked", ())), None),
-        excluded=next(iter(sheet.taken.get("excluded", ())), None),
-    )
-    table = schema.Table(layout.header, layout.rows, "csv" * grid.delimited)
-    files = [images.get(id(row), "") for row in layout.rows]
-    reading.sheets = [schema.Sheet(path, table, roles, files)]
-    return reading
-
-
-def _lay_out(grid: Grid, options: SheetOptions, index: FileIndex) -> SheetLayout:
-    """The header and the rows, with the values that lay inside cells as columns."""
-
-    def names_images(rows: list[Row]) -> bool:
-        return any(index.find(cell) for row in sample(rows) for cell in row.cells)
-
-    if not names_images(grid.rows):  # The file names may be inside cells too.
-        header = grid.rows[0].cells if grid.header is None else grid.header
-        closed = SheetLayout(header, grid.rows[grid.header is None :], -1, grid.paths or {})
-        opened = open_cells(closed, SheetOptions(), is_tagged=False, every=True)
-        if names_images(opened.rows):
-            grid = Grid(opened.rows, [], opened.header, paths=dict(opened.paths))
-    layout = align_pasted_tables(find_layout(grid, options, index))
-    is_tagged = options.format == "label-studio" or tools.has_label_studio_columns(layout.header)
-    return open_cells(layout, options, is_tagged)
-
-
-def _joined(statements: list[Statement]) -> list[Statement]:
-    classes: dict[tuple[str, str], dict[str, None]] = collections.defaultdict(dict)
-    for statement in statements:
-        classes[statement.file, statement.annotator] |= dict.fromkeys(statement.classes)
-    return [Statement(file, tuple(names), who) for (file, who), names in classes.items()]
-
-
-def _find_images(
-    path: Path,
-    layout: SheetLayout,
-    splits: list[str],
-    index: FileIndex,
-    options: SheetOptions,
-    reading: Reading,
-) -> dict[int, str]:
-    """Each row's image, by its `id`, since the records of a JSON file can share a number.
-
-    `splits` has each row's split. They, the missing files and notes are added to `reading`.
-    """
-    mentions = list(map(Mention, (row.cell(layout.file_column) for row in layout.rows), splits))
-    first_rows: dict[Mention, int] = {}
-    for row, said in zip(layout.rows, mentions, strict=True):
-        if said.cell:
-            first_rows.setdefault(said, row.number)
-    files, reading.notes = match_files(first_rows, path, index, options.match_names)
-    if not files:
+    split, meanings = find_split(table, claim.file, named)
+    splits = [meanings.get(cell, "") for cell in _cells(table, split)]
+    files = match_rows(source, table, claim.file, splits, reading)
+    rows = [row for row, file in zip(table.rows, files, strict=True) if file]
+    if not rows and (tool != "review" or (source.is_first and reading.missing)):
         raise UserError(
-            f"its rows are about another split or folder than {index.root}. "
-            "If they are the same images, give --match-names."
+            f"none of its rows is about the images of {source.index.root}. If rows about another "
+            "split or folder are, give --match-names."
         )
-    reading.add_splits((file, said.split) for said, file in files.items() if said.split)
-    for said, number in first_rows.items():
-        if said not in files:
-            reading.missing.setdefault(said.cell, number)
-    pairs = zip(layout.rows, mentions, strict=True)
-    return {id(row): files[said] for row, said in pairs if said in files}
+    found_rows = claim._replace(table=dataclasses.replace(table, rows=rows))
+    schema = guess_schema(found_rows, tool, split, named, options, source.is_first)
+    if bool(options.boxes) != (schema.box is not None) and schema.labels and rows:
+        raise UserError("a sheet with the column 'box' needs --boxes, which needs that column.")
+    for at, cell in enumerate(_cells(table, schema.box)):
+        files[at] = box_name(files[at], Box.parse(cell)) if cell and files[at] else files[at]
+    reading.sheets = [Sheet(source.path, table, schema, files)]
+    reading.add_splits(pair for pair in zip(files, splits, strict=True) if all(pair))
 
-
-def _read_round(
-    sheet: Sheet, images: Mapping[int, str], index: FileIndex, is_first: bool
-) -> tuple[Round, list[Entry]]:
-    """What the review page's own columns say, with the earlier labels still in their cells."""
-    rows = marks.read_ticks(sheet, "reviewed")
-    at = sheet.take_headed("label_before", "earlier labels")
-    found = Round({images[id(row)] for row in rows}, [], marks.read_chances(sheet, images))
-    if at is None or "reviewed" not in sheet.taken:  # left out by a flag
-        return Round(set(), [], {}), []
-    if not sheet.options.group_column and sheet.has("group"):
-        sheet.notes.append("To read its groups, give --group-column group.")
-    if is_first and len(found.reviewed | found.chances.keys()) == len(images) < len(index.files):
-        sheet.notes.append(
-            "It holds decisions only, so the other images have no label. Put the earlier labels "
+    sheet = Sheet(source.path, found_rows.table, schema, list(filter(None, files)))
+    for at in {*schema.labels, split, schema.group, schema.excluded} - {None}:
+        for cell in dict.fromkeys(_cells(sheet.table, at)):
+            if cell == UNCALCULATED:
+                raise UserError(
+                    f"row {table.rows[table.column(at).index(cell)].number} has a formula that was "
+                    "saved without its result. Open the workbook in a spreadsheet, and save it."
+                )
+            if at == split and not meanings.get(cell) and not is_nothing(cell):
+                raise table.bad_cell(at, cell, "is not train, val or test")
+    _read_marks(sheet, options, reading)
+    _read_answers(sheet, claim, options, earlier, reading)
+    if tool == "review" and source.is_first and len(rows) < len(source.index.files):
+        reading.notes.append(
+            "The other images have no label. If it holds decisions only, put the earlier labels "
             "before it: --labels FIRST --labels THIS, where FIRST may be the folder of images."
         )
-    return found, [Entry(row, row.cell(at), "", 1.0) for row in rows if row.cell(at)]
+    return reading
 
 
-def _checked_first(
-    entries: list[Entry], checked_rows: set[int], images: Mapping[int, str], reading: Reading
-) -> list[Entry]:
-    """A checked label settles its image, so the other rows about that image no longer count."""
-    reading.checked = {images[id(entry.row)] for entry in entries if id(entry.row) in checked_rows}
-    if not reading.checked:
-        return entries
-    kept = [
-        entry
-        for entry in entries
-        if id(entry.row) in checked_rows or images[id(entry.row)] not in reading.checked
-    ]
-    if overruled := len(entries) - len(kept):
-        reading.notes.append(f"Answers that a checked row overrules: {overruled:,}.")
-    return kept
+def _cells(table: Table, at: int | None) -> list[str]:
+    return [""] * len(table.rows) if at is None else table.column(at)
 
 
-def _nameless_notes(strays: list[Row], sheet: Sheet) -> list[str]:
-    columns = sheet.taken.get("labels", [])
-    nameless = [
-        row.number
-        for row in strays
-        if not row.cell(sheet.layout.file_column) and any(map(row.cell, columns))
-    ]
-    if not nameless:
-        return []
-    return [f"Rows with a label but no file are left out: {len(nameless)}, from row {nameless[0]}."]
+def _parsed(table: Table, at: int | None, parse: Callable[[str], Any]) -> list[Any]:
+    """Each row's value in a column. `parse` sees each distinct cell once, the first row's first."""
+    cells = _cells(table, at)
+    return list(map({cell: parse(cell) for cell in dict.fromkeys(cells)}.get, cells))
 
 
-def _encoding_note(encoding: str, answers: Collection[tuple[str, ...]]) -> str:
-    """A wrong encoding shows in the names that are not ASCII, so those come first."""
-    names = sorted({name for names in answers for name in names}, key=lambda n: (n.isascii(), n))
-    shown = ", ".join(names[:_MOST_CLASSES_SHOWN]) + ", ..." * (len(names) > _MOST_CLASSES_SHOWN)
-    return (
-        f"The file is not Unicode, and was read as {encoding}. Its classes are then: {shown}. "
-        "If they look wrong, give --encoding, such as cp1250, cp1251, shift_jis or gbk."
-    )
+def _read_marks(sheet: Sheet, options: SheetOptions, reading: Reading) -> None:
+    """The columns that are about an image, and not about its class."""
+    _, table, schema, files = sheet
 
+    def name(cell: str) -> str:
+        is_blank = (is_nothing(cell) or options.is_blank(cell)) and not options.is_kept(cell)
+        return "" if is_blank else tidy(from_text(cell))
 
-def open_grid(path: Path, options: SheetOptions, index: FileIndex) -> tuple[Grid, str]:
-    """The file's rows, and the encoding that had to be assumed, if any."""
-    if (options.format == "cvat" and path.suffix != ".xml") or cvat.is_export(path):
-        return cvat.read_lists(path, options, index)
-    data = read_bytes(path)
-    if data.startswith(_OTHER_SIGNATURES):
-        raise UserError(
-            "it is not CSV, TSV, xlsx, JSON or Parquet, or has a password. Save it as one of those."
+    def is_reason(cell: str) -> bool:
+        return (
+            not is_nothing(cell)
+            and parse_tick(cell) is not False
+            and letters_of(cell) not in _STAYS
         )
-    if data.startswith(b"PK\x03\x04"):
-        # openpyxl takes longer to import than most CSV files take to read.
-        from wsc_jax.fit.intake.workbook import read_workbook
 
-        return read_workbook(data, options, index), ""
-    if data.startswith(b"PAR1") and b"\0" in data[:4096]:
-        return read_parquet(data), ""
-    if data.startswith(b"\x93NUMPY"):
-        return read_matrix(data, options, index), ""
-    text, assumed_encoding = decode(data, options.encoding)
-    del data
-    if options.format == "auto" and not options.label_columns and cvat.is_list(path, text):
-        return cvat.read_lists(path, options, index)
-    start = text[:4096].lstrip()
-    is_json = start[:1] in ("[", "{") or (path.suffix.lower() in _JSON_SUFFIXES and "{" in start)
-    grid = _read_json(path, text, options, index) if is_json else None
-    if start.startswith(("<?xml", "<annotations")):
-        return cvat.read_xml(text, options), assumed_encoding
-    grid = grid or datasets.with_automl_columns(read_delimited(text, index), options)
-    return grid, assumed_encoding
+    if schema.excluded is not None:
+        marks = _parsed(table, schema.excluded, is_reason)
+        reading.excluded = dict.fromkeys(files, False) | dict.fromkeys(compress(files, marks), True)
+    if schema.group is not None:
+        for row, file, group in zip(
+            table.rows, files, _parsed(table, schema.group, name), strict=True
+        ):
+            known = reading.groups[file] = reading.groups.get(file) or group
+            if spreadsheets.damage_to(group) == "a rounded number":
+                raise spreadsheets.damaged(row.number, group, "a rounded number")
+            if group and cell_key(group) != cell_key(known):
+                raise UserError(
+                    f"row {row.number}: {file} is in the group {group!r}, but an earlier row has "
+                    f"it in {known!r}. Give each image one group."
+                )
+    if "NA" in _cells(table, schema.group) and not name("NA"):
+        reading.notes.append("'NA' is read as no group. If it is one, give --keep NA.")
+    left_out = {at for column in options.ignored_columns for at in table.find(column)}
+    for at in set(schema.ignored) - left_out:
+        is_about_images = role_of(table.name(at)) in (Role.UNKNOWN, Role.METADATA, Role.FILE)
+        if is_about_images and len(set(table.column(at))) <= len(set(files)):
+            keys = _parsed(table, at, lambda cell: cell_key(name(cell)))
+            pairs = set(compress(zip(files, keys, strict=True), keys))
+            if len(dict(pairs)) == len(pairs):
+                reading.hints[f"the column {table.describe([at])}"] = dict(pairs)
 
 
-def _read_json(path: Path, text: str, options: SheetOptions, index: FileIndex) -> Grid | None:
-    try:
-        document = parse_json(text)
-        known = tools.grid_of_export(document, options, index)
-        if known is None and options.format == "auto":
-            known = datasets.grid_of_dataset(document, options)
-        return known or grid_of_document(document, index)
-    except (ValueError, RecursionError) as error:
-        if path.suffix.lower() in _JSON_SUFFIXES:
+def _read_answers(
+    sheet: Sheet, claim: Claim, options: SheetOptions, earlier: Reading, reading: Reading
+) -> None:
+    _, table, schema, files = sheet
+    counts = _accepted(sheet, claim, reading.notes)
+    entries = _named_entries(sheet) if schema.cells == "names" else _class_entries(sheet, reading)
+    entries = [entry for entry in entries if counts[entry[0]]]
+    if unweighted := sum(not votes for *_, votes in entries):
+        reading.notes.append(
+            f"Answers with a weight of 0 are no votes: {unweighted:,}. "
+            "To count them, leave the weights out with --ignore-column."
+        )
+    uses = collections.defaultdict(list)
+    for at, cell, *_ in entries:
+        uses[cell].append(table.rows[at].number)
+    whole, before = reading.sheets[0].table, schema.review.get("label_before")
+    for row in whole.rows if before is not None else ():
+        for cell in (row.cell(before), row.cell(schema.labels[0]) * (not row.cell(schema.file))):
+            uses[cell].append(row.number)
+    uses.pop("", None)
+    known = earlier.class_names() | options.kept
+    separators = ("|",) if schema.tool == "review" else options.separators or claim.separators
+    has_commas = table.kind == "csv" and table.delimiter in ";\t" and "," not in options.separators
+    restored = spreadsheets.restore_classes(
+        {c: rows[0] for c, rows in uses.items()}, known, has_commas
+    )
+    if changed := [
+        f"{c!r} as {name!r}" for c, name in restored.items() if cell_key(c) != cell_key(name)
+    ]:
+        reading.notes.append(
+            f"A spreadsheet has changed some cells. Read {', '.join(changed[:5])}."
+        )
+    classes = {"": ()} | {cell: (name,) for cell, name in restored.items()}
+    classes |= split_cells(
+        {cell: rows for cell, rows in uses.items() if cell not in restored},
+        dataclasses.replace(options, separators=separators, keep=(*options.keep, *options.classes)),
+        reading.notes,
+        spaced=table.delimiter == " ",
+    )
+    is_checked = _parsed(table, schema.checked, parse_tick)
+    reading.checked = {files[at] for at, cell, *_ in entries if is_checked[at] and classes[cell]}
+    reading.cleared = set(compress(files, is_checked)) - reading.checked
+    # A checked label settles its image, so the other rows about that image no longer count.
+    reading.statements = [
+        Statement(files[at], classes[cell], annotator, votes)
+        for at, cell, annotator, votes in entries
+        if votes and (is_checked[at] or files[at] not in reading.checked)
+    ]
+    reading.covered = set(compress(files, counts)) if schema.labels else set()
+    _check_classes(sheet, claim, options, known, reading)
+    if schema.tool == "review":
+        _read_review(sheet, classes, reading)
+
+
+def _check_classes(
+    sheet: Sheet, claim: Claim, options: SheetOptions, known: set[str], reading: Reading
+) -> None:
+    column, statements = sheet.table.describe(sheet.schema.labels), reading.statements
+    images = collections.Counter(name for _, name in {(s[0], c) for s in statements for c in s[1]})
+    lonely = sum(count == 1 and name not in known for name, count in images.items())
+    is_ids = not sheet.schema.tool and lonely > max(_LONELY_CLASSES, 0.9 * images.total())
+    if is_ids or len(set(map(cell_key, images))) > MAX_CLASSES:
+        raise UserError(
+            f"the column {column} gives {len(images):,} classes, like ids or measurements. Most "
+            f"classes need several images, and the limit is {MAX_CLASSES:,}. Name the right "
+            "column with --label-column, or if these are classes, list them with --classes."
+        )
+    several = next((s for s in statements if len(s.classes) > 1), None)
+    if several and options.boxes is None and {*sheet.schema.labels} & {*claim.boxes}:
+        raise UserError(
+            f"{several.file} has boxes of several classes. Give --boxes to check each box's class, "
+            "or --whole-images if each image has one true class among its boxes'. Several true "
+            "classes for one image (multi-label) are not supported."
+        )
+
+
+def _read_review(sheet: Sheet, classes: dict[str, tuple[str, ...]], reading: Reading) -> None:
+    """The page's own columns. A row with no file declares a class, or renames one."""
+    _, table, schema, files = sheet
+    at, whole = schema.review.get, reading.sheets[0].table
+
+    def chance(cell: str) -> float:
+        number = 0.0 if is_nothing(cell) else parse_number(cell) or -1
+        if not 0 <= number <= 1:
+            raise table.bad_cell(at("draw_chance", 0), cell, "is no chance above 0 and at most 1")
+        return number
+
+    before = dict(
+        zip(files, map(classes.__getitem__, _cells(table, at("label_before"))), strict=True)
+    )
+    reading.reviewed = set(compress(files, _parsed(table, at("reviewed"), parse_tick)))
+    reading.before = [Statement(file, before[file]) for file in reading.reviewed if before[file]]
+    chances = _parsed(table, at("draw_chance"), chance)
+    reading.chances = dict(compress(zip(files, chances, strict=True), chances))
+    reading.figures = next(filter(None, _cells(whole, at("spot_check"))), "")
+    reading.chosen = dict(
+        zip(files, map(bool, _parsed(table, at("chosen"), parse_tick)), strict=True)
+    )
+    if at("chosen") is None:
+        reading.chosen = {
+            file: True for file in reading.reviewed & reading.checked if not before[file]
+        }
+    for row in whole.rows if at("label_before") is not None else ():
+        for name in classes[row.cell(schema.labels[0])] if not row.cell(schema.file) else ():
+            reading.renames |= dict.fromkeys(classes[row.cell(at("label_before", 0))], name)
+            reading.classes += (name,)
+
+
+def _accepted(sheet: Sheet, claim: Claim, notes: list[str]) -> list[bool]:
+    """For each row, whether no status column rejects it."""
+    table, accepted = sheet.table, [True] * len(sheet.files)
+    for at in sheet.schema.statuses:
+        header, column = letters_of(table.name(at)), table.describe([at])
+        cells = sorted(cell for cell in set(table.column(at)) if not is_nothing(cell))
+        if at in claim.statuses:
+            rejects = [cell for cell in cells if parse_tick(cell) is not False]
+        elif header.endswith("status"):
+            rejects = [cell for cell in cells if _REJECTS.match(letters_of(cell))]
+        else:
+            is_approval = header.endswith(("approved", "accepted"))
+            rejects = [cell for cell in cells if parse_tick(cell) is (not is_approval)]
+        others = [cell for cell in cells if cell not in rejects and letters_of(cell) not in _STAGES]
+        if header == "status" and rejects and others:
             raise UserError(
-                f"it is not valid JSON ({error}). Mend it or export it again."
-            ) from None
-        return None  # a sheet whose first cell is a list
+                f"the column {column} holds {rejects[0]!r} beside {others[0]!r}, so it may not be "
+                "about the answers. Head it review_status if it is, or give --ignore-column status."
+            )
+        if rejects:
+            is_rejected = _parsed(table, at, set(rejects).__contains__)
+            accepted = [kept and not out for kept, out in zip(accepted, is_rejected, strict=True)]
+            notes.append(
+                f"Rows whose {column} is {' or '.join(map(repr, rejects[:5]))} are no votes: "
+                f"{sum(is_rejected):,}. To count them, give --ignore-column {column}."
+            )
+    return accepted
 
 
-def read_entries(sheet: Sheet) -> list[Entry]:
-    name = sheet.options.format
-    questions = [column for column in sheet.columns if column.at in sheet.layout.questions]
-    if questions and name in ("auto", "crowd") and not sheet.named_labels:
-        return entries_in(sheet, tools.choose_question(sheet, questions))
-    if name == "auto":
-        name = next((name for name, (_, fits, _) in _FORMATS.items() if fits(sheet)), "sheet")
-    if name not in _FORMATS:  # CVAT's lists are a plain sheet once they are opened
-        return plain.read(sheet)
-    sheet.format, _, read = _FORMATS[name]
-    return read(sheet)
+def _people(table: Table, at: int | None) -> list[str]:
+    return _parsed(table, at, lambda cell: "" if is_missing_value(cell) else cell)
+
+
+def _named_entries(sheet: Sheet) -> Iterator[_Entry]:
+    """An entry for each cell of the label columns. A named person's blank takes an answer back."""
+    _, table, schema, _ = sheet
+    digits = {at: re.sub(r"\D", "", table.name(at)) for at in (*schema.labels, *schema.weights)}
+    for position, at in enumerate(schema.labels):
+        title, people = table.name(at), [*schema.annotators, None]
+        title = title if table.header.count(title) == 1 and title else f"column {at + 1}"
+        is_paired = len(schema.annotators) == len(schema.labels)
+        names = _people(table, people[position if is_paired else 0])
+        if not is_paired and (len(schema.labels) > 1 or role_of(title) is Role.ANSWER):
+            names = [f"{name}, {title}" if name else title for name in names]
+        own = [w for w in schema.weights if digits[w] in ("", digits[at])]
+        weights = _weights(table, max(own, key=digits.__getitem__, default=None))
+        entries = zip(range(len(names)), table.column(at), names, weights, strict=True)
+        yield from (entry for entry in entries if entry[1] or entry[2])
+
+
+def _weights(table: Table, at: int | None) -> list[float]:
+    numbers = _parsed(table, at, lambda cell: _number(table, at, cell, parse_number))
+    # On a scale such as 1 to 5, the surest answer is still one vote.
+    is_votes = at is None or "vote" in letters_of(table.name(at))
+    scale = 1 if is_votes else max([1, *filter(None, numbers)])
+    return [1.0 if number is None else number / scale for number in numbers]
+
+
+def _number(table: Table, at: Any, cell: str, parse: Callable[[str], Any]) -> float | None:
+    if is_nothing(cell):
+        return None
+    if (number := parse(cell)) is None or number < 0:
+        allowed = (
+            "0 or 1 (for votes, give --format counts)"
+            if parse is parse_tick
+            else "a number from 0 up"
+        )
+        raise table.bad_cell(at, cell, f"is not {allowed}")
+    return float(number)
+
+
+def _class_entries(sheet: Sheet, reading: Reading) -> Iterator[_Entry]:
+    """A row's ticked classes are one answer. Each count is an answer with that many votes."""
+    _, table, schema, files = sheet
+    names = [tidy(from_text(table.name(at))) for at in schema.labels]
+    bare = [
+        re.sub(r"(?:(?<=\.)|^)([^.]+)\.(on|\1)$", r"\1", name) for name in names
+    ]  # as buttons end
+    if len(
+        prefixes := {m[0] if (m := _PREFIX.match(name[:-1])) else "" for name in bare}
+    ) == 1 and all(prefixes):
+        names = [name.removeprefix(min(prefixes)) for name in bare]
+    if not all(names) or len(set(names)) < len(names):
+        raise UserError(f"each of {table.describe(schema.labels)} needs its own class as a header.")
+    reading.apart |= namesakes(names)
+    parse = parse_tick if schema.cells == "ticks" else parse_number
+    given: dict[int, dict[str, float]] = collections.defaultdict(dict)
+    for at, name in zip(schema.labels, names, strict=True):
+        numbers = _parsed(table, at, functools.partial(_number, table, at, parse=parse))
+        for row in compress(range(len(files)), numbers):
+            given[row][name] = numbers[row]
+    people, cell_of = (
+        _people(table, next(iter(schema.annotators), None)),
+        functools.cache(format_classes),
+    )
+    if schema.cells == "ticks":
+        return ((row, cell_of(tuple(given[row])), people[row], 1.0) for row in sorted(given))
+    rows = {tuple(table.rows[row].cells): row for row in sorted(given)}.values()  # once each
+    return (
+        (row, cell_of((name,)), "", votes) for row in rows for name, votes in given[row].items()
+    )

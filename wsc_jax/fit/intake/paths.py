@@ -1,21 +1,23 @@
 """Which images a cell could mean, by the ways that people and tools write paths."""
 
+import collections
 import functools
 import posixpath
 import re
 import sys
 import unicodedata
 import urllib.parse
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from wsc_jax.fit.intake.spelling import spaced
 from wsc_jax.fit.intake.splits import find_split_folders, split_folder_of
-from wsc_jax.images.files import IMAGE_SUFFIXES
+from wsc_jax.fit.intake.spreadsheets import Originals
+from wsc_jax.images.listing import IMAGE_SUFFIXES
 from wsc_jax.store.tables import from_text
 
-_WHOLE_NUMBER = re.compile(r"0*(\d+)(?:\.0+)?")
+_ESCAPE = re.compile("_x([0-9a-f]{4})_", re.IGNORECASE)  # which a workbook reads as a character
 _URL = re.compile(r"(file|https?)://")
 # Label Studio serves a local file by a query, and gives an upload eight random digits.
 _LOCAL_FILE = re.compile(r"/data/local-files/?\?d=(.+)")
@@ -37,24 +39,11 @@ def has_image_suffix(cell: str) -> bool:
 
 def fold(path: str) -> str:
     """Equal for two spellings of one path."""
-    if _PLAIN_PATH.fullmatch(path):
+    if _PLAIN_PATH.fullmatch(path) and "_x" not in path:
         return path.lower()
+    path = _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), path)
     path = spaced(path).casefold().replace("\\", "/")
     return posixpath.normpath("/".join(map(str.strip, path.split("/"))))
-
-
-class _Lookup:
-    """Files by key. Most keys have one, and a list for each would double the memory."""
-
-    def __init__(self, pairs: Iterable[tuple[str, str]]) -> None:
-        self._first: dict[str, str] = {}
-        self._others: dict[str, list[str]] = {}
-        for key, file in pairs:
-            if self._first.setdefault(key, file) is not file:
-                self._others.setdefault(key, []).append(file)
-
-    def __getitem__(self, key: str) -> list[str]:
-        return [self._first[key], *self._others.get(key, ())] if key in self._first else []
 
 
 class FileIndex:
@@ -64,7 +53,6 @@ class FileIndex:
         self.root = root
         self.files = files
         self._exact = set(files)
-        self._lookups: dict[tuple[bool, bool], _Lookup] = {}
         self._roots = {fold(str(path)) + "/" for path in (root.absolute(), root.resolve())}
         self.root_names = {posixpath.basename(path[:-1]) for path in self._roots}
 
@@ -95,79 +83,58 @@ class FileIndex:
             if spelling and (matches := self._find_folded(fold(spelling))):
                 return _by_case(spelling, matches) if len(matches) > 1 else matches
             if upload := _UPLOAD.search(spelling):
-                return [Match(file, sure=False) for file in self._by_upload[fold(upload[1])]]
-        return []
+                return [
+                    Match(file, sure=False) for file in self._by_upload.get(fold(upload[1]), ())
+                ]
+        # A spreadsheet makes 7 of 007, and a date of 3-9.
+        return [match for stem in self._originals.of(text) for match in self._find_folded(stem)]
 
     def _find_folded(self, path: str) -> list[Match]:
-        # Most cells name no image, and the stems tell so without building every lookup.
+        def whole(key: str) -> list[str]:
+            return [f for f in self._by_tail.get(key, ()) if f.count("/") == key.count("/")]
+
+        # Most cells name no image, and the stems tell so without building the lookup.
         name = path.rpartition("/")[2]
-        forms = [
-            has_suffix
-            for has_suffix, stem in ((True, name.rpartition(".")[0]), (False, name))
-            if stem in self._stems
-        ]
-
-        def files_at(key: str, tails: bool = False) -> list[str]:
-            if key.count("/") + tails > self._depth:
-                return []
-            return [file for form in forms for file in self._lookup(form, tails)[key]]
-
+        if name not in self._stems and name.rpartition(".")[0] not in self._stems:
+            return []
         for root in self._roots:
             if path.startswith(root):
-                return [Match(file) for file in files_at(path[len(root) :])]
-        if files := files_at(path):
-            return [Match(file) for file in files]
-        if files := files_at(path, tails=True):
-            return [Match(file, sure=False) for file in files]
+                return list(map(Match, whole(path[len(root) :])))
+        if files := self._by_tail.get(path):
+            return list(map(Match, whole(path))) or [Match(file, sure=False) for file in files]
         for prefix, tail in _cuts(path):
-            if files := files_at(tail):
+            if files := whole(tail):
                 sure = prefix.rpartition("/")[2] in self.root_names
                 return [Match(file, sure, sys.intern(prefix)) for file in files]
-        # A spreadsheet makes 7 or 7.0 of 007.
-        number = _WHOLE_NUMBER.fullmatch(path)
-        return [Match(file) for file in self._by_number[number[1]]] if number else []
-
-    def _lookup(self, has_suffix: bool, tails: bool) -> _Lookup:
-        """Files by their folded paths, or by what follows each slash in those."""
-        if (has_suffix, tails) not in self._lookups:
-            paths = self._folded if has_suffix else (p.rpartition(".")[0] for p in self._folded)
-            pairs: Iterable[tuple[str, str]] = zip(paths, self.files, strict=True)
-            if tails:
-                pairs = ((tail, file) for path, file in pairs for _, tail in _cuts(path))
-            self._lookups[has_suffix, tails] = _Lookup(pairs)
-        return self._lookups[has_suffix, tails]
-
-    @functools.cached_property
-    def _folded(self) -> list[str]:
-        return list(map(fold, self.files))
+        return []
 
     @functools.cached_property
     def _stems(self) -> set[str]:
-        return set(map(_stem, self._folded))
+        return {fold(file).rpartition("/")[2].rpartition(".")[0] for file in self.files}
 
     @functools.cached_property
-    def _depth(self) -> int:
-        return max(path.count("/") for path in self._folded)
+    def _originals(self) -> Originals:
+        return Originals(self._stems)
 
     @functools.cached_property
-    def _by_number(self) -> _Lookup:
-        numbers = {stem: n[1] for stem in self._stems if (n := _WHOLE_NUMBER.fullmatch(stem))}
-        pairs = zip(map(_stem, self._folded), self.files, strict=True) if numbers else ()
-        return _Lookup((numbers[stem], file) for stem, file in pairs if stem in numbers)
+    def _by_tail(self) -> dict[str, list[str]]:
+        """Files by their folded paths and what follows each slash, with and without the suffix."""
+        found = collections.defaultdict(list)
+        for file in self.files:
+            for _, tail in _cuts(f"/{fold(file)}"):
+                found[tail].append(file)
+                found[tail.rpartition(".")[0]].append(file)
+        return found
 
     @functools.cached_property
-    def _by_upload(self) -> _Lookup:
+    def _by_upload(self) -> dict[str, list[str]]:
         """The server keeps only letters, digits, dots and dashes, and writes _ for a space."""
-        names = zip((path.rpartition("/")[2] for path in self._folded), self.files, strict=True)
-        return _Lookup(
-            (key, file)
-            for name, file in names
-            for key in {name, re.sub(r"[^-\w.]", "", name.replace(" ", "_"))}
-        )
-
-
-def _stem(path: str) -> str:
-    return path[path.rfind("/") + 1 : path.rfind(".")]
+        found = collections.defaultdict(list)
+        for file in self.files:
+            name = fold(file).rpartition("/")[2]
+            for key in {name, re.sub(r"[^-\w.]", "", name.replace(" ", "_"))}:
+                found[key].append(file)
+        return found
 
 
 def _spellings(text: str) -> Iterator[str]:

@@ -1,185 +1,134 @@
-"""Sheets that add up: which flags describe which sheet, and what a later one changes.
+"""Sheets that add up. Only a review, or the same person's later answer, replaces an answer."""
 
-The review page's sheets are the usual later ones. They also say what the reviewer did.
-"""
+import collections
+from collections.abc import Iterable
 
-import dataclasses
-import itertools
-from collections.abc import Callable, Sequence
-
-import numpy as np
-
-from wsc_jax.errors import UserError, suggestion
-from wsc_jax.fit.intake.grid import Grid
-from wsc_jax.fit.intake.headers import header_key
-from wsc_jax.fit.intake.options import SheetOptions
-from wsc_jax.fit.intake.spelling import class_key
-from wsc_jax.fit.intake.statements import Reading, Statement, tabulate
-
-_ROWS_ABOVE_A_HEADER = 20
-_SIGNATURE = {"file", "label", "reviewed", "label_before"}
-_PAGE_COLUMNS = {*_SIGNATURE, "checked", "excluded", "split", "group", "draw_chance"}
+from wsc_jax.errors import UserError
+from wsc_jax.fit.intake.headers import Role, role_of
+from wsc_jax.fit.intake.spelling import cell_key, class_key
+from wsc_jax.fit.intake.statements import Reading, Statement, once_each
 
 
-def review_header(grid: Grid) -> tuple[list[str], int] | None:
-    """The header of a sheet from the review page, and how many rows to skip. Else None."""
-    return next((top for top in _tops(grid) if _keys(top[0]) >= _SIGNATURE), None)
-
-
-def _tops(grid: Grid) -> list[tuple[list[str], int]]:
-    if grid.header is not None:
-        return [(grid.header, 0)]
-    return [(row.cells, at) for at, row in enumerate(grid.rows[:_ROWS_ABOVE_A_HEADER], 1)]
-
-
-def _keys(names: Sequence[str]) -> set[str]:
-    return set(map(header_key, names)) - {""}
-
-
-class SheetFlags:
-    """One set of flags for sheets that are read in turn, and need not have the same columns."""
-
-    def __init__(self, options: SheetOptions, several: bool = False) -> None:
-        self.options = options
-        self.several = several
-        self.is_first = True
-        self._found: set[str] = set()  # the columns that a flag names and some sheet has
-        self._headers: list[str] = []
-        self._has_own_sheet = False
-
-    def is_self_evident(self, grid: Grid) -> bool:
-        """Whether it is the page's sheet, or a later one that has only the page's columns."""
-        allowed = _PAGE_COLUMNS | {class_key(self.options.group_column)}
-        is_bare = any({"file", "label"} <= _keys(names) <= allowed for names, _ in _tops(grid))
-        return review_header(grid) is not None or (is_bare and not self.is_first)
-
-    def for_grid(self, grid: Grid) -> SheetOptions:
-        """The options with which to find the header and the file column."""
-        options = self.options
-        names = _keys([name for names, _ in _tops(grid) for name in names])
-        if not self.is_self_evident(grid):
-            self._has_own_sheet = True
-            file = options.file_column
-            is_elsewhere = self.several and not file.isdecimal() and class_key(file) not in names
-            return dataclasses.replace(options, file_column="") if is_elsewhere else options
-
-        def is_meant(flag: str, name: str) -> bool:
-            """Not a position, nor an earlier sheet's column that shares a name with the page's."""
-            key = header_key(name)
-            is_namesake = key in _PAGE_COLUMNS and name in self._found
-            is_same = flag == f"--{key}-column"
-            return key in names and not name.isdecimal() and (is_same or not is_namesake)
-
-        own = options.with_columns(is_meant)
-        group = own.group_column
-        if options.group_column and not group and "group" in names and "checked" in names:
-            group = "group"
-            self._found.add(options.group_column)
-        separators = () if {"checked", "excluded"} <= names else options.separators
-        return dataclasses.replace(own, format="sheet", group_column=group, separators=separators)
-
-    def for_columns(
-        self, options: SheetOptions, header: list[str], has: Callable[[str], bool]
-    ) -> SheetOptions:
-        """`options`, without the columns that this sheet lacks and another may have."""
-        self._headers += header
-        self._found |= {name for _, name in options.columns if has(name)}
-        return options.with_columns(lambda _, name: has(name) or not self.several)
-
-    def check_all_found(self) -> None:
-        for flag, name in self.options.columns:
-            if name not in self._found and (self._has_own_sheet or flag == "--group-column"):
-                raise UserError(
-                    f"{flag} is {name!r}, but no sheet has such a column."
-                    + suggestion(name, self._headers)
-                )
-
-
-def add_up(readings: Sequence[Reading], names: Sequence[str]) -> Reading:
-    """What these sheets say together. For one image, the later one wins."""
-    total = Reading()
-    for name, reading in zip(names, readings, strict=True):
-        notes = reading.notes + _add(total, reading, name)
-        total.notes += [f"{name}: {note}" for note in notes] if len(readings) > 1 else notes
-    return total
-
-
-def _add(total: Reading, later: Reading, name: str) -> list[str]:
-    """Changes `total`, and returns notes on what has changed."""
-    replaced = later.covered - _only_repeated(total, later)
-    labeled = {statement.file for statement in total.statements}
-    _check_same_question(total, later, labeled & replaced, name)
-    if later.round and (later.round.reviewed or later.round.chances):
-        own = later.round.before + [
-            statement
-            for statement in later.statements
-            if statement.file not in later.round.reviewed
+def add(total: Reading, later: Reading, name: str, mode: str) -> None:
+    """Changes `total`, and adds to the notes of `later`. `mode` is that of --later-sheets."""
+    _rename(total, later.renames)
+    is_page = any(sheet.schema.tool == "review" for sheet in later.sheets)
+    is_nameless = not any(statement.annotator for statement in later.statements)
+    if mode == "add" and is_nameless and not is_page:
+        later.statements = [statement._replace(annotator=name) for statement in later.statements]
+    shared = {statement.file for statement in total.statements} & later.covered
+    restated = _restated(total, later, shared) if shared and is_nameless else set()
+    replaced = later.checked | later.cleared
+    if is_page:
+        # A row that only repeats the label shown must not replace the annotators' answers.
+        replaced -= (total.checked | total.cleared) - later.reviewed
+        skipped = (later.chances.keys() - later.reviewed) & total.covered
+        replaced |= later.covered - restated - skipped
+        later.statements = [
+            statement for statement in later.statements if statement.file in replaced
         ]
-        before = total.statements + [s for s in own if s.file not in total.covered]
-        total.round = later.round._replace(before=before)
-    elif total.round:
-        total.round.reviewed.difference_update(replaced - later.checked)
+    elif mode == "replace" or (mode == "auto" and is_nameless):
+        _check_corrects(total, later, shared, restated, name, mode)
+        replaced = later.covered
+    else:
+        settled = (total.checked | total.cleared) - replaced
+        later.statements = [s for s in later.statements if s.file not in settled]
 
-    notes = []
-    if changed := labeled & replaced:
-        note = f"Images whose earlier answers it replaces: {len(changed):,}"
-        if blanked := changed - {statement.file for statement in later.statements}:
-            note += f", of which it leaves {len(blanked):,} blank, such as {min(blanked)}"
-        notes.append(note + ".")
+    first = later.reviewed - total.reviewed
+    total.before += [statement for statement in total.statements if statement.file in first]
+    total.before += [s for s in later.before if s.file in first and s.file not in total.covered]
+    if later.chances:
+        total.chances, total.reviewed_earlier = later.chances, set(total.reviewed)
+    total.figures = later.figures if later.chances else later.figures or total.figures
+    total.reviewed = (total.reviewed - (replaced - later.checked - later.cleared)) | later.reviewed
+    total.before = [statement for statement in total.before if statement.file in total.reviewed]
+
+    again = {(s.file, cell_key(s.annotator)) for s in later.statements if s.annotator and shared}
+    kept = [
+        statement
+        for statement in total.statements
+        if statement.file not in replaced
+        and (statement.file, cell_key(statement.annotator)) not in again
+    ]
+    if count := len(total.statements) - len(kept):
+        later.notes.append(f"Earlier answers that it replaces: {count:,}.")
     if moved := [f for f, split in later.splits.items() if total.splits.get(f, split) != split]:
-        notes.append(f"Images that it moves to another split: {len(moved):,}, such as {moved[0]}.")
-
-    total.statements = [s for s in total.statements if s.file not in replaced]
-    total.statements += [s for s in later.statements if s.file in replaced]
-    total.checked = (total.checked - replaced) | later.checked
-    total.cleared = (total.cleared - replaced) | later.cleared
-    total.add_sheets(later)
-    total.covered |= later.covered
-    total.splits |= later.splits
-    total.excluded |= later.excluded
-    total.groups |= later.groups
-    total.apart |= later.apart
-    total.missing = later.missing | total.missing
-    return notes
-
-
-def _only_repeated(total: Reading, later: Reading) -> set[str]:
-    """The images for which the page's sheet just restates the label that the page showed.
-
-    That label sums up the annotators' answers, and must not take their place.
-    """
-    if later.round is None:
-        return set()
-    vouched = later.checked | later.cleared
-    settled = (total.checked | total.cleared) - later.round.reviewed
-    files = sorted((later.covered & total.covered) - (vouched - settled))
-    earlier = tabulate(dataclasses.replace(total, round=None), files)
-    shown = _classes_by_file(later.round.before)
-    if len(earlier.answers):
-        names = np.array(list(map(class_key, earlier.uses)))
-        candidates, labeled = earlier.answers.plurality()
-        for file, top in itertools.compress(zip(files, candidates, strict=True), labeled):
-            if file not in later.round.reviewed:
-                shown[file] = set(names[top].tolist())
-    given = _classes_by_file(later.statements)
-    skipped = later.round.chances.keys() - later.round.reviewed
-    return {file for file in files if file in skipped or given.get(file) == shown.get(file)}
-
-
-def _classes_by_file(statements: list[Statement]) -> dict[str, set[str]]:
-    return {statement.file: set(map(class_key, statement.classes)) for statement in statements}
-
-
-def _check_same_question(total: Reading, later: Reading, replaced: set[str], name: str) -> None:
-    """A sheet of groups or splits may have a column that would pass for the labels."""
-    if not (later.guessed and replaced):
-        return
-    known, new = (
-        {class_key(name) for classes in {s.classes for s in reading.statements} for name in classes}
-        for reading in (total, later)
-    )
-    if new and known.isdisjoint(new):
-        raise UserError(
-            f"{name}: the column {later.guessed} would replace the earlier labels, but has none of "
-            "their classes. Name it with --label-column, or leave it out with --ignore-column."
+        later.notes.append(
+            f"Images that it moves to another split: {len(moved):,}, such as {moved[0]}."
         )
+    total.statements = kept + [statement for statement in later.statements if statement.classes]
+    total.checked -= replaced
+    total.cleared -= replaced
+    for part in (
+        "checked",
+        "cleared",
+        "covered",
+        "splits",
+        "excluded",
+        "groups",
+        "chosen",
+        "apart",
+        "flags",
+    ):
+        getattr(total, part).update(getattr(later, part))
+    for hint, cells in later.hints.items():
+        total.hints.setdefault(hint, {}).update(cells)
+    total.missing = later.missing | total.missing
+    total.classes += later.classes
+    total.sheets += later.sheets
+
+
+def _rename(total: Reading, renames: dict[str, str]) -> None:
+    """All at once, so that two classes can swap their names. A name that is taken merges two."""
+    by_key = {class_key(old): new for old, new in renames.items() if old not in total.apart}
+
+    def renamed(classes: Iterable[str]) -> tuple[str, ...]:
+        return tuple({renames.get(c) or by_key.get(class_key(c), c): None for c in classes})
+
+    if renames:
+        total.classes = renamed(total.classes)
+        for statements in (total.statements, total.before):
+            statements[:] = [s._replace(classes=renamed(s.classes)) for s in statements]
+
+
+def _restated(total: Reading, later: Reading, files: set[str]) -> set[str]:
+    """Those of `files` to which `later` gives the most voted of their earlier classes."""
+    apart = total.apart | later.apart
+
+    def most_voted(statements: list[Statement]) -> dict[str, set[str]]:
+        votes: dict[str, collections.Counter] = collections.defaultdict(collections.Counter)
+        for file, classes, _, count in once_each(s for s in statements if s.file in files):
+            for name in classes:
+                votes[file][name if name in apart else class_key(name)] += count / len(classes)
+        tops = {file: max(tally.values()) * (1 - 1e-6) for file, tally in votes.items()}
+        return {file: {c for c in votes[file] if votes[file][c] >= tops[file]} for file in votes}
+
+    shown, given = most_voted(total.statements), most_voted(later.statements)
+    return {file for file in files if shown.get(file) == given.get(file)}
+
+
+def _check_corrects(
+    total: Reading, later: Reading, shared: set[str], restated: set[str], name: str, mode: str
+) -> None:
+    """Stops unless a sheet that names nobody is plainly a list of corrections."""
+    changed = shared - restated - later.checked - later.cleared
+    for sheet in later.sheets if changed else ():
+        labels, known = sheet.schema.labels, set(map(class_key, total.class_names()))
+        is_guessed = all(role_of(sheet.table.name(at)) is Role.UNKNOWN for at in labels)
+        is_guessed &= not sheet.schema.tool and "label" not in dict(later.flags)
+        if is_guessed and known.isdisjoint(map(class_key, later.class_names())):
+            raise UserError(
+                f"{name}: the column {sheet.table.describe(labels)} has none of the earlier "
+                "classes. Name it with --label-column, or leave it out with --ignore-column."
+            )
+        if (
+            mode == "auto"
+            and total.sheets
+            and sheet.schema.checked is None
+            and len(changed) <= len(restated)
+        ):
+            raise UserError(
+                f"{name} names no annotator, and answers {len(shared):,} images again, of which it "
+                f"changes {len(changed):,}. Give --later-sheets add if each sheet is one person's, "
+                "or --later-sheets replace if it corrects the earlier ones."
+            )

@@ -2,6 +2,7 @@
 
 import collections
 import difflib
+import functools
 import math
 import re
 import unicodedata
@@ -49,6 +50,16 @@ def class_key(name: str) -> str:
     return (key.lstrip("0") or "0") if key.isdecimal() else key
 
 
+@functools.lru_cache(2**16)
+def cell_key(cell: str) -> str:
+    return class_key(tidy(cell))
+
+
+def is_nothing(cell: str) -> bool:
+    """Whether a cell that is not about a class is left open."""
+    return cell in ("", "NA", "N/A", "n/a", "None", "-") or is_missing_value(cell)
+
+
 def is_missing_value(text: str) -> bool:
     """Whether a program writes `text` where it has no value."""
     if _MISSING.fullmatch(text) or _OTHER_ERROR.fullmatch(text):
@@ -59,7 +70,7 @@ def is_missing_value(text: str) -> bool:
 def parse_tick(cell: str) -> bool | None:
     """None if the cell says neither yes nor no."""
     number = parse_number(cell)
-    return bool(number) if number in (0, 1) else _TICKS.get(class_key(tidy(cell)))
+    return bool(number) if number in (0, 1) else _TICKS.get(cell_key(cell))
 
 
 def parse_number(cell: str) -> float | None:
@@ -87,21 +98,12 @@ def choose_spellings(uses: Mapping[str, int], apart: Collection[str] = ()) -> di
     return names
 
 
-def namesakes(names: Iterable[str]) -> set[str]:
-    """Names such as a and A in one list of classes, where each was put on purpose."""
+def namesakes(paths: Iterable[str]) -> set[str]:
+    """Names such as a and A in one list of classes or one folder, where each was put on purpose."""
     groups = collections.defaultdict(set)
-    for name in names:
-        groups[class_key(name)].add(spaced(name))
+    for parent, _, name in (path.rpartition("/") for path in paths):
+        groups[parent, class_key(name)].add(spaced(name))
     return {name for group in groups.values() if len(group) > 1 for name in group}
-
-
-def namesake_folders(folders: Iterable[str]) -> set[str]:
-    """The `namesakes` among folders that lie side by side."""
-    children = collections.defaultdict(list)
-    for folder in folders:
-        parent, _, name = folder.rpartition("/")
-        children[parent].append(name)
-    return set().union(*map(namesakes, children.values()))
 
 
 def describe_merges(names: Mapping[str, str]) -> list[str]:
@@ -131,7 +133,8 @@ def find_misspellings(uses: Mapping[str, int]) -> dict[str, str]:
         rivals = [
             other
             for other, spelling in common.items()
-            if uses[spelling] >= 2 * uses[name] and _differ_in_letters(letters, other)
+            if uses[spelling] >= 2 * uses[name]
+            and re.sub(r"\d", "", letters) != re.sub(r"\d", "", other)  # as type1 and type2 are
         ]
         cutoff = 0.65 if len(letters) <= 3 else 0.75  # one slip is a third of a short word
         if close := difflib.get_close_matches(letters, rivals, n=1, cutoff=cutoff):
@@ -163,8 +166,3 @@ def _letters(name: str) -> str:
     plain = unicodedata.normalize("NFKD", name.casefold())
     letters = re.sub(r"[\s_\-.?!'\u0300-\u036f]", "", plain)
     return letters.removesuffix("s") if len(letters) > 3 else letters
-
-
-def _differ_in_letters(first: str, second: str) -> bool:
-    """False of a series such as type1 and type2."""
-    return re.sub(r"\d", "", first) != re.sub(r"\d", "", second)

@@ -13,6 +13,7 @@ _WORDS = {
 }
 _MORE_TO_TRAIN_ON = {"unlabeled", "unlabelled", "unsup", "unassigned", "extra"}
 _FILLERS = {"set", "data", "split", "image", "images", "img", "imgs", "public", "private"}
+_FILLERS |= {"label", "labels", "annotations", "instances", "list", "metadata", "gt", "of"}
 
 
 def _parse(name: str) -> tuple[str, tuple[str, ...]]:
@@ -44,10 +45,6 @@ def split_in_cell(cell: str) -> str:
 def are_other_splits(first: str, second: str) -> bool:
     (one, rest), (other, other_rest) = _parse(first), _parse(second)
     return bool(one and other) and one != other and rest == other_rest
-
-
-def strictest(splits: Iterable[str]) -> str:
-    return max(splits, key=SPLITS.index)
 
 
 def find_split_folders(folders: Iterable[str]) -> dict[str, str]:

@@ -1,16 +1,18 @@
 """Labels that are the names of folders, with or without train/, val/ and test/ around them."""
 
 import collections
+import contextlib
 
 from wsc_jax.errors import UserError
-from wsc_jax.fit.intake.formats.cvat import NO_LABEL
 from wsc_jax.fit.intake.options import SheetOptions
 from wsc_jax.fit.intake.paths import FileIndex
 from wsc_jax.fit.intake.spelling import class_key, spaced
 from wsc_jax.fit.intake.splits import split_folder_of, split_named
 from wsc_jax.fit.intake.statements import Reading, Statement
-from wsc_jax.images.files import visible_entries
+from wsc_jax.images.listing import visible_entries
+from wsc_jax.images.sources import digest_of
 
+NO_LABEL = "no_label"  # where CVAT puts the images that have none
 # As the only folder, these say where the images are kept and not what they show.
 _CONTAINERS = {"data", "dataset", "files", "image", "images", "img", "imgs", "photos", "pictures"}
 
@@ -38,6 +40,9 @@ def read_subfolders(index: FileIndex, options: SheetOptions) -> Reading:
             reading.statements += [Statement(file, classes) for file in members]
 
     reading.covered = {statement.file for statement in reading.statements}
+    is_cvat = any(folder.rpartition("/")[2] == NO_LABEL for folder in files)
+    if options.format == "cvat" or (is_cvat and options.format == "auto"):
+        _join_copies(reading, index)
     nested = [folder for folder in homes if folder != homes[folder] and folder not in splits]
     if nested:
         example = files[nested[0]][0]
@@ -56,6 +61,23 @@ def read_subfolders(index: FileIndex, options: SheetOptions) -> Reading:
     if empty := _empty_folders(set(homes.values()), index):
         reading.notes.append(f"Folders with no images, which are no classes: {', '.join(empty)}.")
     return reading
+
+
+def _join_copies(reading: Reading, index: FileIndex) -> None:
+    """CVAT saves an image with several labels in the folder of each. They are its candidates."""
+    copies = collections.defaultdict(dict)
+    for at, (file, (name,), *_) in enumerate(reading.statements):
+        with contextlib.suppress(UserError):  # Earlier versions put the label before the name.
+            key = file.rpartition("/")[2].removeprefix(f"{name}_"), digest_of(index.root / file)
+            copies[key][at] = name
+    joined = {at: names for c in copies.values() if len(names := {*c.values()}) > 1 for at in c}
+    for at, names in joined.items():
+        reading.statements[at] = Statement(reading.statements[at].file, tuple(sorted(names)))
+    if joined:
+        reading.notes.append(
+            "Copies in several class folders have all those classes as candidates. To read each by "
+            "its own folder, give --format folders."
+        )
 
 
 def _means_no_label(name: str, options: SheetOptions) -> bool:

@@ -1,1 +1,0 @@
-"""What the columns of a sheet mean, for each tool that is known and for a plain sheet."""

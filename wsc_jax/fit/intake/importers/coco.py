@@ -1,0 +1,41 @@
+"""COCO's JSON, read by image: all the categories that one person gave it are one answer."""
+
+import collections
+from collections.abc import Iterator
+
+from wsc_jax.errors import UserError
+from wsc_jax.fit.intake.headers import heads_people
+from wsc_jax.fit.intake.source import Claim, Item, Source, claim_items
+
+
+def read(source: Source) -> Claim | None:
+    found = source.records("images", "annotations", "categories")
+    if len(found) != 1 or not isinstance(annotations := found[0]["annotations"], list):
+        return None
+    images, categories = (
+        {str(one["id"]): one for one in found[0][k]} for k in ("images", "categories")
+    )
+    if len(images) + len(categories) < len(found[0]["images"] + found[0]["categories"]):
+        raise UserError("two of its images or categories have the same id. Export it again.")
+    answers: dict[str, dict] = {key: collections.defaultdict(list) for key in images}
+    for annotation in annotations:
+        person = next((annotation[key] for key in annotation if heads_people(key)), None)
+        for part in annotation.get("segments_info", [annotation]):  # A panoptic one has several.
+            ids = part["category_id"]
+            for one in ids if isinstance(ids, list) else [ids]:
+                answers[str(annotation["image_id"])][person].append(categories[str(one)])
+
+    def items() -> Iterator[Item]:
+        for key, image in images.items():
+            for person, given in (answers[key] or {None: []}).items():
+                said = {
+                    "annotations.category": [category["name"] for category in given],
+                    "supercategory": [category.get("supercategory") for category in given],
+                }
+                file = image.get("file_name") or image["coco_url"]
+                yield Item(file, said, {"annotator": person, "images": image})
+
+    has_boxes = any(
+        annotation.get("bbox") or annotation.get("segments_info") for annotation in annotations
+    )
+    return claim_items(items(), "" if has_boxes else None)._replace(questions=[1])

@@ -1,0 +1,77 @@
+"""CVAT's XML for images, and its ImageNet lists.
+
+A list has lines such as `a.jpg 0 2`, whose numbers are lines of synsets.txt, counted from 0.
+"""
+
+import dataclasses
+import re
+from collections.abc import Iterator
+from xml.etree import ElementTree
+
+from wsc_jax.errors import UserError
+from wsc_jax.fit.intake.source import Claim, Item, Source, claim_items
+from wsc_jax.fit.intake.spelling import namesakes
+from wsc_jax.fit.intake.splits import split_named
+
+_SYNSETS = "synsets.txt"
+# A name with spaces has quotes around it, but not around its extension.
+_LINE = re.compile(r'(?:"([^"]+)"(\S*)|([^\s",;]+))((?:\s+\d{1,9})*)')
+
+
+def read(source: Source) -> Claim | None:
+    path = source.path
+    synsets = path / _SYNSETS if path.is_dir() else path.with_name(_SYNSETS)
+    if not (synsets.is_file() and (path.is_dir() or path.suffix == ".txt")):
+        return _read_xml(source.text) if re.match(r"\s*<(\?xml|annotations)", source.text) else None
+    is_export = path.is_dir() or path == synsets
+    lists = sorted({*synsets.parent.glob("*.txt")} - {synsets}) if is_export else [path]
+    lines = {
+        file: dataclasses.replace(source, path=file).text.split("\n") for file in (synsets, *lists)
+    }
+    names = dict(enumerate(map(str.strip, lines.pop(synsets))))
+    if not is_export and not all(
+        _LINE.fullmatch(line.strip()) for line in lines[path] if line.strip()
+    ):
+        return None
+
+    def items() -> Iterator[Item]:
+        for file in lists:
+            for number, line in enumerate(map(str.strip, lines[file]), 1):
+                match = _LINE.fullmatch(line)
+                classes = [names.get(int(at)) for at in match[4].split()] if match else []
+                if line and not (match and all(classes)):
+                    raise UserError(
+                        f"line {number} of {file.name} is not a file name followed by classes of "
+                        f"{_SYNSETS}. Use the files of one export, or give --format sheet."
+                    )
+                if match:
+                    fields = {"split": split_named(file.stem) * is_export}
+                    yield Item(match[3] or match[1] + match[2], {"label": classes}, fields)
+
+    return claim_items(items())._replace(apart=frozenset(namesakes(names.values())))
+
+
+def _read_xml(text: str) -> Claim:
+    """The classes are an image's tags, or in a file without tags, the labels of its shapes."""
+    try:
+        images = ElementTree.fromstring(text).findall("image[@name]")
+    except ElementTree.ParseError as error:
+        raise UserError(f"it is not valid XML ({error}). Export it again.") from None
+    if not images:
+        raise UserError("of XML, only the export 'CVAT for images' is read. Export it so.")
+    has_tags = any(image.findall("tag") for image in images)
+
+    def item(image: ElementTree.Element) -> Item:
+        marks = image.findall("tag[@label]" if has_tags else "*[@label]")
+        answers = {"label": [mark.attrib["label"] for mark in marks]}
+        for attribute in (inner for mark in marks for inner in mark.findall("attribute[@name]")):
+            answers.setdefault(attribute.attrib["name"], []).append(attribute.text or "")
+        fields = {
+            "split": split_named(image.get("subset", "")),
+            "image": image.attrib | {"subset": ""},
+        }
+        return Item(image.attrib["name"], answers, fields)
+
+    claim = claim_items(map(item, images), boxes=None if has_tags else "")
+    # One label for all, such as 'leaf', is there to carry the attributes.
+    return claim._replace(questions=[1]) if len({*claim.table.column(1)} - {""}) > 1 else claim

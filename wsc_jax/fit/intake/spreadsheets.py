@@ -1,0 +1,101 @@
+"""What a spreadsheet program makes of text that looks like a date or a number, and the way back."""
+
+import collections
+import re
+from collections.abc import Collection, Hashable, Iterable, Iterator
+from decimal import Context, Decimal
+
+from wsc_jax.errors import UserError
+
+# How Excel shortens each month in English, German, French, Spanish, Italian, Portuguese and Dutch.
+_MONTHS = (
+    *("jan|janv|ene|gen", "feb|févr|fev", "mar|mär|mrz|mars|mrt|march", "apr|avr|abr"),
+    *("may|mai|mag|mei", "jun|juin|giu", "jul|juil|lug", "aug|août|ago", "sep|sept|set"),
+    *("oct|okt|ott|out", "nov", "dec|dez|déc|dic"),
+)
+_MONTH = {name: at for at, names in enumerate(_MONTHS, 1) for name in names.split("|")}
+_WORD = rf"(?:{'|'.join(_MONTH)})\.?"
+_SHORT_DATE = rf"\d\d?(?:[-/]|\. ){_WORD}(?:[-/ ]\d+)?|{_WORD}[- ]\d\d|\d+月\d+日|[-\d]+ 00:00:00"
+_DATE = re.compile(
+    rf"({_SHORT_DATE})|\d{{1,4}}([-/.])\d\d?\2\d{{2,4}}|\d\d?:\d\d:00", re.IGNORECASE
+)
+_LIKE_A_DATE = re.compile(rf"\d{{1,4}}([-/.:]\d{{1,4}}){{1,2}}|{_WORD}[- ]?\d\d?", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?\d+([.,]\d*)?(e[-+]?\d\d?)?", re.IGNORECASE)
+_ROUNDED = re.compile(r"\d([.,]\d+)?E\+(1[1-9]|[2-9]\d)", re.IGNORECASE)
+_DECIMAL_COMMA = re.compile(r"-?\d+,\d+")
+_SHOWN, _KEPT = Context(6), Context(15, "ROUND_DOWN")  # the digits of a long number
+
+
+class Originals:
+    """Names, by what a spreadsheet may make of them."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._names: dict[Hashable, set[str]] = collections.defaultdict(set)
+        for name in names:
+            if _NUMBER.fullmatch(name):
+                number = Decimal(name.replace(",", "."))
+                rounded = (_SHOWN.plus(number), _KEPT.plus(number), Context(15).plus(number))
+                for key in (number, *rounded) if abs(number) >= 1e11 else (number,):
+                    self._names[key].add(name)
+            if _LIKE_A_DATE.fullmatch(name):
+                self._names[tuple(sorted(_parts(name)))].add(name)
+
+    def of(self, cell: str) -> list[str]:
+        """The names that could have become `cell`."""
+        keys = [Decimal(cell.replace(",", "."))] if _NUMBER.fullmatch(cell) else _dates(cell)
+        return sorted({name for key in keys for name in self._names.get(key, ())})
+
+
+def _parts(text: str) -> list[int]:
+    found = re.findall(r"\d+|[a-zäéû]+", text.lower().removesuffix(" 00:00:00"))
+    return [_MONTH.get(part) or int(part) % 100 for part in found]
+
+
+def _dates(cell: str) -> Iterator[Hashable]:
+    """A spreadsheet adds the year or the day that a name lacks, in the order of its country."""
+    if _DATE.fullmatch(cell):
+        parts = sorted(_parts(cell))
+        yield tuple(parts)
+        yield from ((*parts[:at], *parts[at + 1 :]) for at in range(len(parts)))
+
+
+def damage_to(cell: str) -> str:
+    """What a spreadsheet has plainly made of some other text, or ''."""
+    if _ROUNDED.fullmatch(cell):
+        return "a rounded number"
+    return "a date" if (date := _DATE.fullmatch(cell)) and date[1] else ""
+
+
+def damaged(row: int, cell: str, what: str, advice: str = "") -> UserError:
+    return UserError(
+        f"row {row}: {cell!r} looks like {what}, which a spreadsheet such as Excel makes of "
+        f"some names. Format that column as text, and enter or import it again.{advice}"
+    )
+
+
+def restore_classes(
+    first_rows: dict[str, int], known: Collection[str], has_decimal_commas: bool
+) -> dict[str, str]:
+    """The class that each changed label cell was. Stops where there is not just one."""
+    originals, restored = Originals(known), {}
+    cells = [cell for cell in first_rows if cell not in known]
+    pairs = [cell.split(",") for cell in cells if _DECIMAL_COMMA.fullmatch(cell)]
+    wholes = {*first_rows, *known, *(whole for whole, _ in pairs)}
+    is_all_dates = all(map(_DATE.fullmatch, cells)) and not known
+    for cell in cells:
+        row, names = first_rows[cell], originals.of(cell)
+        if has_decimal_commas and _DECIMAL_COMMA.fullmatch(cell) and not names:
+            if any(decimals in wholes for _, decimals in pairs):
+                raise UserError(
+                    f"row {row}: {cell!r} could be two classes, or a number with a decimal comma. "
+                    "Give --separator ',' to split such cells, or write the number with a point."
+                )
+            names = [cell.replace(",", ".")]
+        what = damage_to(cell) or ("a date" if _DATE.fullmatch(cell) and not is_all_dates else "")
+        if len(names) == 1:
+            restored[cell] = names[0]
+        elif names:
+            raise damaged(row, cell, f"{names[0]!r} or {names[1]!r} as {what or 'a number'}")
+        elif what:
+            raise damaged(row, cell, what, " Or give the true names with --classes.")
+    return restored
