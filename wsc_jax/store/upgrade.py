@@ -10,8 +10,9 @@ a fit's `config.json`, so a step cannot tell its other files from format 2's by 
 """
 
 import contextlib
+import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -19,6 +20,7 @@ from etils import epath
 
 from wsc_jax.errors import UserError
 from wsc_jax.files import FORMAT_VERSION, PathLike, is_remote, safe_name
+from wsc_jax.labels import WeakLabels
 
 Content = dict[str, Any]
 Beside = Callable[[str], Content]  # another file of the folder in today's form; empty if absent
@@ -171,6 +173,24 @@ def _fit_config(config: Content, _: Beside) -> Content:
     return config | {"fit": lacking | config["fit"]} if "fit" in config else config
 
 
+@_step("frozen.npz", before=4)
+def _encoder(frozen: Content, _: Beside) -> Content:
+    decoding = _plain_decoding(str(frozen["ground"]))
+    how = {"arithmetic": _arithmetic(frozen["fast"]), "draft": frozen["fast"], "decoding": decoding}
+    return frozen | {key: np.asarray(value) for key, value in how.items()}
+
+
+@_step("features.json", "shard.npz", before=4)
+def _features(content: Content, _: Beside) -> Content:
+    weights, layers, kind, ground = str(content["encoder"]).split()
+    how = {"arithmetic": _arithmetic(kind != "exact"), "decoding": _plain_decoding(ground)}
+    return content | how | {"encoder": " ".join([weights, layers, *how.values()])}
+
+
+def _arithmetic(fast: Any) -> str:
+    return "int8-coarse" if fast else "float32"
+
+
 @_step("beliefs.npz", before=4)
 def _beliefs(beliefs: Content, beside: Beside) -> Content:
     candidates, posterior = beside("labels.npz")["candidates"], beliefs["posterior"]
@@ -206,6 +226,39 @@ def _beliefs(beliefs: Content, beside: Beside) -> Content:
 def _plain_decoding(ground: str) -> str:
     """Pillow's own reading, which was the only one."""
     return json.dumps({"ground": ground, "scale": None, "pages": None, "plain": True})
+
+
+def first_page(
+    file_cells: Sequence[str],
+    given_cells: Sequence[str],
+    class_names: Sequence[str],
+    labels: WeakLabels,
+    posterior: np.ndarray,
+) -> Content:
+    """Where format 1's page stored its decisions in the browser, and the rows that it had no room
+    for, which one tick accepted. This repeats that page, caps included, and must never change."""
+    candidates, labeled = labels
+    suggested, confidence = posterior.argmax(axis=1), posterior.max(axis=1)
+    score = np.minimum((posterior * ~candidates).sum(axis=1), 1.0)
+    ranking, ambiguous = np.lexsort((confidence, -score)), labeled & (candidates.sum(axis=1) > 1)
+    suspect = ~candidates[np.arange(len(score)), suggested] | (score >= 0.5)
+    runners_up = ranking[(labeled & ~ambiguous & ~suspect)[ranking]]
+    suspect[runners_up[: max(12 - suspect.sum(), 0)]] = True
+    least_confident = np.argsort(confidence, kind="stable")
+    sections = [
+        ("suspect", suspect, ranking, 360),
+        ("ambiguous", ambiguous & ~suspect, least_confident, 120),
+        ("blank", ~labeled, least_confident, 120),
+    ]
+    left_out = {
+        name: sorted(order[members[order]][cap:].tolist()) for name, members, order, cap in sections
+    }
+    section_of = {row: name for name, rows in left_out.items() for row in rows}
+    cells = zip(file_cells, given_cells, suggested.tolist(), strict=True)
+    rows = [(*row_cells, section_of.get(row, "")) for row, row_cells in enumerate(cells)]
+    content = json.dumps(rows, separators=(",", ":")) + json.dumps(list(class_names))
+    key = hashlib.sha256(content.encode()).hexdigest()
+    return {"storageKey": f"wsc-audit-{key}", "leftOut": left_out}
 
 
 # Exports.
