@@ -1,21 +1,29 @@
 """An exported model and its description, in a folder that holds no other model."""
 
+import contextlib
 import json
 import os
 import zlib
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from importlib import resources
+from typing import TYPE_CHECKING, Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from etils import epath
 
 from wsc_jax.data.dataset import dtype_of
 from wsc_jax.errors import UserError
-from wsc_jax.experiment.loading import AnyRun
+from wsc_jax.export.portable import Portable, serialise_jax
+from wsc_jax.fit.embedding import runtimes
+from wsc_jax.fit.model import accept_above, decoding_of
+from wsc_jax.images.files import load_image, load_photo
+from wsc_jax.images.sources import Source, source_at
 from wsc_jax.store.folder import RunFolder
 from wsc_jax.store.written import publish
+
+if TYPE_CHECKING:
+    from wsc_jax.experiment.loading import AnyRun
 
 MODEL_FILES = {  # by format, and by whether novelty is an output
     ("jax", False): "model.jaxexport",
@@ -23,7 +31,8 @@ MODEL_FILES = {  # by format, and by whether novelty is an output
     ("onnx", False): "model.onnx",
     ("onnx", True): "model-novelty.onnx",
 }
-INFO_FILE = "model.json"
+INFO_FILE, SCRIPT = "model.json", "predict.py"
+IMAGES_TRIED = 16
 # What can differ between two models that have the same weights.
 _MEANING = {
     "class_names": "other class names",
@@ -39,11 +48,19 @@ EXPIRY = (
 
 
 def export_run(
-    run: AnyRun, out: str | os.PathLike[str], kind: str = "jax", *, novelty: bool = False
-) -> str:
-    """Writes the model and its description into the folder `out`. Returns the model's path.
+    run: "AnyRun",
+    out: str | os.PathLike[str],
+    kind: str = "jax",
+    *,
+    novelty: bool = False,
+    exact: bool = False,
+    max_error: float | None = None,
+) -> list[str]:
+    """Writes the model and its description into the folder `out`. Returns the paths that hold
+    the model, and then that of any script.
 
-    With `novelty` the model has that as a second output, and a file of its own.
+    The model with novelty as a second output has a file of its own. With `novelty`, it is the only
+    one. With `exact`, an ONNX model has the exact encoder, as a JAX model always has.
     """
     folder, info = RunFolder(out), _describe(run)
     if novelty and info["unfamiliar_above"] is None:
@@ -59,40 +76,86 @@ def export_run(
                 f"{folder.path} holds another model, with {difference}. Choose another folder "
                 "with --out, or remove that one."
             )
-    name, function = MODEL_FILES[kind, novelty], _function(run, novelty)
-    if kind == "onnx":
-        from wsc_jax.export.onnx_model import serialise
+    # It describes this very model, and may have been edited. Only these parts can be stale.
+    info |= {**(stored or {}), **({"jax_version": jax.__version__} if kind == "jax" else {})}
+    if max_error is not None:
+        info |= {"max_error": max_error, "accept_above": accept_above(run, max_error)}
+    has_script = kind == "onnx" and run.example_shape[1:] == (run.example_shape[0], 3)
+    needs_novelty = info["unfamiliar_above"] is not None and (has_script or "max_error" in info)
+    contents = {}
+    for second in sorted({novelty, novelty or needs_novelty}):
+        model = Portable.of(run, novelty=second, exact=exact)
+        if kind == "onnx":
+            from wsc_jax.export.onnx_model import serialise
 
-        content = serialise(run, function)
-    else:
-        content = serialise_jax(run, function)
-    with folder.writing(name):
+            contents[MODEL_FILES[kind, second]] = serialise(model, run.class_names)
+        else:
+            contents[MODEL_FILES[kind, second]] = serialise_jax(model)
+    if has_script:
+        contents[SCRIPT] = resources.files(__package__).joinpath(SCRIPT).read_bytes()
+
+    with folder.writing(INFO_FILE):
         folder.path.mkdir(parents=True, exist_ok=True)
-    # It describes this very model, and may have been edited. Only the JAX version can be stale.
-    if stored is None:
+    if info != stored:
         folder.write_json(INFO_FILE, info)
-    elif kind == "jax" and stored.get("jax_version") != jax.__version__:
-        folder.write_json(INFO_FILE, {**stored, "jax_version": jax.__version__})
     if kind == "onnx":  # People edit these, and make their own.
-        name = publish(folder, name, content)
-    else:
+        return [str(folder.path / publish(folder, *each)) for each in contents.items()]
+    for name, content in contents.items():
         folder.write(name, content)
-    return str(folder.path / name)
+    return [str(folder.path / name) for name in contents]
 
 
-def _function(run: Any, novelty: bool) -> Callable[[Array], Any]:
-    return run.apply_with_novelty if novelty else run.apply
+def compare(run: "AnyRun", folder: RunFolder, path: str) -> tuple[float, str]:
+    """The largest difference in a probability between the exported file and the run in `folder`,
+    and in words what both were given."""
+    exported, shape = _loaded(path), run.example_shape
+    if not (sources := _some_images(run, folder)):
+        inputs = np.random.default_rng(0).integers(256, size=(IMAGES_TRIED, *shape))
+        inputs = inputs.astype(np.uint8) if len(shape) == 3 else np.float32(inputs / 64 - 2)
+        got, expected = exported(inputs), run.predict(inputs)
+    elif path.endswith(".onnx"):
+        photos = (np.asarray(load_photo(x, 2**31 - 1, decoding_of(run))) for x in sources)
+        got = np.concatenate([exported(photo[None]) for photo in photos])
+        expected = run.predict_files(sources)
+    else:  # Each size of image would be compiled anew.
+        inputs = np.stack([load_image(x, shape[0], True, True, decoding_of(run)) for x in sources])
+        got, expected = exported(inputs), run.predict(inputs)
+    given = f"{len(got)} of the run's images" if sources else f"{len(got)} random inputs"
+    return float(np.abs(got - expected).max()), given
 
 
-def _describe(run: AnyRun) -> dict[str, Any]:
+def _loaded(path: str) -> Callable[[np.ndarray], np.ndarray]:
+    content = epath.Path(path).read_bytes()
+    if path.endswith(".onnx"):
+        session = runtimes.session(content, threads=0)
+        return lambda inputs: session.run(None, {"inputs": inputs})[0]
+    call = jax.export.deserialize(bytearray(content)).call
+    return lambda inputs: np.asarray(jax.tree.leaves(call(inputs))[0])
+
+
+def _some_images(run: "AnyRun", folder: RunFolder) -> Sequence[Source]:
+    """Those of an even sample that can still be read. A trainer's run does not list its own."""
+    sources = []
+    with contextlib.suppress(UserError):
+        listing = folder.read_json("images.json")
+        for name in listing["files"][:: (len(listing["files"]) - 1) // IMAGES_TRIED + 1]:
+            with contextlib.suppress(UserError):
+                load_photo(source := source_at(listing["root"], name), 1, decoding_of(run))
+                sources.append(source)
+    return sources
+
+
+def _describe(run: "AnyRun") -> dict[str, Any]:
     shape, reference = run.example_shape, getattr(run, "reference", None)
-    sizes = ("batch", "height", "width", shape[2]) if len(shape) == 3 else ("batch", *shape)
+    model, decoding = Portable.of(run), decoding_of(run)
     facts = {
         "class_names": list(run.class_names),
-        "input": f"{dtype_of(shape)}[{', '.join(map(str, sizes))}]",
+        "input": f"{dtype_of(shape)}[{', '.join(map(str, model.input_shape))}]",
         "output": "float32[batch, classes], probabilities",
         "example_shape": list(shape),
-        "ground": getattr(run, "ground", "white"),
+        "ground": decoding.ground,
+        "decoding": json.loads(decoding.to_json()),
+        "draft": any(each.draft for each in model.extractors),
         "unfamiliar_above": reference and float(reference.threshold),
         "step": run.step,
     }
@@ -113,39 +176,5 @@ def _difference(stored: dict[str, Any], info: dict[str, Any]) -> str:
         return "other weights"
     if stored.get("description_checksum") == info["description_checksum"]:
         return ""
-    stored = {"ground": "white", **stored}  # Earlier releases knew no other.
     changed = [words for key, words in _MEANING.items() if stored.get(key) != info[key]]
     return " and ".join(changed)
-
-
-def serialise_jax(run: AnyRun, function: Callable[[Array], Any]) -> bytes:
-    """`function` of the run's examples as a `jax.export` model, which needs JAX alone."""
-    shape = run.example_shape
-    if len(shape) == 3:
-        sizes: Any = (*jax.export.symbolic_shape("batch, height, width"), shape[2])
-    else:
-        sizes = (*jax.export.symbolic_shape("batch"), *shape)
-
-    def outputs(inputs: Array) -> Any:
-        if len(shape) == 3:
-            inputs = resize(inputs, shape[0], shape[1], whole=run.sees_whole_images)
-        return function(inputs)
-
-    inputs = jax.ShapeDtypeStruct(sizes, dtype_of(shape))
-    with jax.default_matmul_precision("highest"):  # Or an accelerator would round its products.
-        model = jax.export.export(jax.jit(outputs), platforms=("cpu", "cuda", "tpu"))(inputs)
-    return bytes(model.serialize())
-
-
-def resize(images: Array, height: int, width: int, *, whole: bool) -> Array:
-    """As `load_image` does with Pillow, which rounds to bytes after each axis, across first."""
-    given = jnp.array([jnp.array(side, jnp.float32) for side in images.shape[1:3]])
-    wanted = np.array([height, width], np.float32)
-    scale = wanted / given if whole else jnp.full(2, (wanted / given).max())
-    start = jnp.floor((scale * given - wanted) / 2 + 1e-4)
-    x = images.astype(jnp.float32)
-    for axis, side in ((2, width), (1, height)):
-        shape, one = (*x.shape[:axis], side, *x.shape[axis + 1 :]), slice(axis - 1, axis)
-        x = jax.image.scale_and_translate(x, shape, (axis,), scale[one], -start[one], "cubic")
-        x = jnp.floor(x + 0.5).clip(0, 255)
-    return x.astype(jnp.uint8)

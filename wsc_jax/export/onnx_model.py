@@ -1,28 +1,32 @@
 """A run as an ONNX model, which takes any batch and any size of image.
 
-It is written from the traced JAX function, by a table of the operations that the networks here use.
+A transformer's graph is the one that `wsc predict` runs. All else is written from the traced JAX
+function, by a table of the operations that the networks here use.
 """
 
 import functools
-import itertools
 import json
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import onnx
 from jax.extend import core
-from onnx import helper, numpy_helper
 
 from wsc_jax.data.dataset import dtype_of
 from wsc_jax.errors import UserError
-from wsc_jax.experiment.loading import AnyRun
+from wsc_jax.export.portable import Portable
+from wsc_jax.fit.embedding import runtimes
+from wsc_jax.fit.embedding.extractor import Extractor
+from wsc_jax.models import onnx_graph
+from wsc_jax.models.onnx_graph import Tensor
 
-OPSET, IR_VERSION = 18, 8  # The first with antialiased resizing.
 OUTPUTS = ("probabilities", "novelty")
-Value = str | np.ndarray  # a tensor's name, or a constant
+_FRACTION = np.float64(2**22)  # Pillow's weights for resizing are whole numbers over this.
+Value = Tensor | np.ndarray
 
 _ELEMENTWISE = {
     **{name: name.capitalize() for name in ("add", "sub", "mul", "div", "max", "min", "pow")},
@@ -33,110 +37,108 @@ _ELEMENTWISE = {
 }
 
 
-def serialise(run: AnyRun, function: Callable[[Any], Any]) -> bytes:
-    """`function` takes a batch of the run's examples, and gives the first of `OUTPUTS` or both."""
-    shape, dtype = run.example_shape, dtype_of(run.example_shape)
-    outer = Graph()
-    # The network is traced for one example, and a Scan takes it over the batch.
+def serialise(model: Portable, class_names: Sequence[str]) -> bytes:
+    # The network takes one example, and a Scan takes it over the batch.
+    outer, dtype = Graph(), dtype_of(model.shapes[0])
     inner = Graph(outer.numbers)
-    program = jax.make_jaxpr(lambda x: [y[0] for y in jax.tree.leaves(function(x[None]))])(
-        jax.ShapeDtypeStruct(shape, dtype)
+    inputs = outer.input(dtype, model.input_shape, "inputs")
+    values = [inner.input(dtype, shape) for shape in model.shapes]
+    forms = [jax.ShapeDtypeStruct(shape, dtype) for shape in model.shapes]
+    for at, extractor in enumerate(model.extractors):
+        values[at] = inner.features(extractor, values[at])
+        forms[at] = jax.ShapeDtypeStruct((extractor.width,), np.float32)
+    program = jax.make_jaxpr(lambda *xs: [y[0] for y in model.finish([x[None] for x in xs])])(
+        *forms
     )
-    outputs = {name: value.shape for name, value in zip(OUTPUTS, program.out_avals, strict=False)}
-    results = [
-        _tensor(inner.add("Identity", result), np.float32, outputs[name])
-        for name, result in zip(outputs, inner.call(program, ["example"]), strict=True)
-    ]
-    body = _finished(inner, _tensor("example", dtype, shape), results)
+    shapes = [value.shape for value in program.out_avals]
+    results = enumerate(zip(inner.call(program, values), shapes, strict=True))
+    body = inner.finished({f"y{at}": (y, np.float32, shape) for at, (y, shape) in results})
 
-    is_image = len(shape) == 3
-    examples = _resized(outer, "inputs", shape, run.sees_whole_images) if is_image else "inputs"
-    outer.nodes.append(
-        helper.make_node("Scan", [examples], [*outputs], body=body, num_scan_inputs=1)
+    examples = [_resized(inputs, x, model.whole) if len(x) == 3 else inputs for x in model.shapes]
+    batches = outer.add_several(
+        len(shapes), "Scan", *examples, body=body, num_scan_inputs=len(examples)
     )
-    sizes = ["batch", *(("height", "width", shape[2]) if is_image else shape)]
-    batched = [_tensor(name, np.float32, ["batch", *sides]) for name, sides in outputs.items()]
-    graph = _finished(outer, _tensor("inputs", dtype, sizes), batched)
-    opsets = [helper.make_opsetid("", OPSET)]
-    model = helper.make_model(
-        graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="wsc_jax"
-    )
-    helper.set_model_props(model, {"class_names": json.dumps(list(run.class_names))})
-    return bytes(model.SerializeToString())
+    outputs = zip(OUTPUTS, batches, shapes, strict=False)
+    graph = outer.finished({name: (y, np.float32, ["batch", *x]) for name, y, x in outputs})
+    return onnx_graph.serialised(graph, class_names=json.dumps(list(class_names)))
 
 
-def _resized(graph: "Graph", images: str, shape: tuple[int, ...], whole: bool) -> str:
-    """As `exporting.resize`."""
-    add, wanted = graph.add, np.array(shape[:2], np.float32)
-    given = graph.cast(add("Shape", images, start=1, end=3), np.float32)
-    # A hair more, since the size that a scale gives is rounded down.
-    scale = add("Div", wanted * np.float32(1 + 4e-7), given)
+def _resized(images: Tensor, shape: tuple[int, ...], whole: bool) -> Tensor:
+    """As `load_image` does, to the last bit: one grey level would change an 8-bit encoder's
+    rounding in every later layer."""
+    graph, add, wanted = images.graph, images.graph.add, np.float64(shape[:2])
+    given = graph.cast(add("Shape", images, start=1, end=3), np.float64)
+    ends: list[Any] = [np.zeros(2), given]
     if not whole:
-        scale = add("Expand", add("ReduceMax", scale), [2])
-    spare = add("Mul", add("Sub", add("Mul", scale, given), wanted), np.float32(0.5))
-    start = graph.cast(add("Floor", add("Add", spare, np.float32(1e-4))), np.int64)
-    x = graph.cast(add("Transpose", images, perm=(0, 3, 1, 2)), np.float32)
-    for side in (1, 0):
-        is_this_axis = np.arange(4) == 2 + side
-        scales = add("Where", is_this_axis, add("Gather", scale, [side]), np.float32(1))
-        cubic: dict[str, Any] = {
-            "mode": "cubic",
-            "cubic_coeff_a": -0.5,
-            "antialias": 1,
-            "exclude_outside": 1,
-        }
-        x, first = add("Resize", x, "", scales, **cubic), add("Gather", start, [side])
-        x = add("Slice", x, first, add("Add", first, [shape[side]]), [2 + side])
-        x = add(
-            "Clip", add("Floor", add("Add", x, np.float32(0.5))), np.float32(0), np.float32(255)
-        )
-    return graph.cast(add("Transpose", x, perm=(0, 2, 3, 1)), np.uint8)
+        step = add("ReduceMin", given / wanted)
+        start = add("Floor", (given / step - wanted) / np.float64(2) + np.float64(1e-6)) * step
+        ends = [start, add("Min", start + step * wanted, given)]
+    start, stop = (graph.cast(end, np.float32) for end in ends)  # as Pillow takes a box
+    start, span = (graph.cast(each, np.float64) for each in (start, stop - start))
+    x = images
+    for side, order in ((1, (2, 1, 0, 3)), (0, (1, 0, 2, 3))):  # across, then down
+        along = (add("Gather", each, np.int64(side)) for each in (start, span, given))
+        x = _resampled(add("Transpose", x, perm=order), shape[side], *along)
+    return add("Transpose", x, perm=(2, 0, 1, 3))
 
 
-def _tensor(name: str, dtype: Any, shape: Any) -> Any:
-    return helper.make_tensor_value_info(
-        name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape
+def _resampled(x: Tensor, count: int, start: Tensor, span: Tensor, length: Tensor) -> Tensor:
+    """`count` rows, from `span` of those of `x`, by Pillow's bicubic filter."""
+    graph, add = x.graph, x.graph.add
+    zero, half, one, two = np.float64([0, 0.5, 1, 2])
+    step = span / np.float64(count)
+    stretch, centres = add("Max", step, one), step * (np.arange(count)[:, None] + half) + start
+    reach = add("Ceil", stretch * two) + one
+    taps = add("Floor", centres) + add("Range", add("Neg", reach), reach, one)
+    inside = add("Max", add("Min", taps, length - one), zero)
+    d = add("Min", add("Abs", (taps - centres + half) / stretch), two)
+    near, far = (
+        (d * (1.5 * one) - 2.5 * one) * d * d + one,
+        (d - one) * (d - two) * (d - two) * -half,
     )
+    is_near, is_inside = add("Less", d, one), add("Equal", taps, inside)
+    weights = add("Where", is_inside, add("Where", is_near, near, far), zero)
+    weights = add("Round", weights / add("ReduceSum", weights, [1]) * _FRACTION) / _FRACTION
+
+    # One row at a time, since all rows' taps would be many times the image.
+    body, rows = Graph(graph.numbers), add("Flatten", x)
+    row_weights, row_taps = body.input(np.float64, [None]), body.input(np.int64, [None])
+    sums = row_weights @ body.cast(body.add("Gather", rows, row_taps), np.float64)
+    row = body.cast(
+        body.add("Clip", body.cast(sums + half, np.int32), *np.int32([0, 255])), np.uint8
+    )
+    each = body.finished({f"{row.name}_row": (row, np.uint8, [None])})
+    scaled = add("Scan", weights, graph.cast(inside, np.int64), body=each, num_scan_inputs=2)
+    return add("Reshape", scaled, add("Concat", [count], add("Shape", x, start=1), axis=0))
 
 
-def _finished(graph: "Graph", takes: Any, gives: list[Any]) -> Any:
-    return helper.make_graph(graph.nodes, takes.name, [takes], gives, graph.constants)
-
-
-class Graph:
-    def __init__(self, numbers: Iterator[int] | None = None) -> None:
-        self.nodes: list[Any] = []
-        self.constants: list[Any] = []
-        self.numbers = numbers or itertools.count()  # shared with inner graphs: names are global
-
-    def add(self, operator: str, *inputs: Any, **attributes: Any) -> str:
-        output = f"t{next(self.numbers)}"
-        self.nodes.append(
-            helper.make_node(operator, list(map(self.name, inputs)), [output], **attributes)
-        )
-        return output
-
-    def name(self, value: Any) -> str:
-        if isinstance(value, str):
-            return value
-        array = np.asarray(value, np.int64 if isinstance(value, list | tuple) else None)
-        name = f"c{next(self.numbers)}"
-        self.constants.append(numpy_helper.from_array(array.astype(_plain(array.dtype)), name))
-        return name
-
-    def cast(self, value: Value, dtype: Any) -> str:
-        return self.add("Cast", value, to=helper.np_dtype_to_tensor_dtype(_plain(dtype)))
+class Graph(onnx_graph.Graph):
+    def features(self, extractor: Extractor, image: Tensor) -> Any:
+        if not extractor.has_graph:
+            form = jax.ShapeDtypeStruct((extractor.size, extractor.size, 3), np.uint8)
+            apply = functools.partial(extractor.apply, extractor.weights.variables)
+            return self.call(jax.make_jaxpr(lambda x: apply(x[None])[0])(form), [image])[0]
+        graph = onnx.load_from_string(runtimes.model_of(extractor)).graph
+        graph = onnx.compose.add_prefix_graph(graph, f"{image.name}_", inplace=True)
+        self.nodes += [onnx.helper.make_node("Identity", [image.name], [graph.input[0].name])]
+        self.nodes += graph.node
+        self.constants += graph.initializer
+        for constant in graph.initializer if extractor.arithmetic == "int8-coarse" else ():
+            if constant.data_type == onnx.TensorProto.INT8:  # Unsigned, it cannot overflow.
+                unsigned = np.frombuffer(constant.raw_data, np.uint8) ^ 128
+                constant.data_type, constant.raw_data = onnx.TensorProto.UINT8, unsigned.tobytes()
+        return self.add("Reshape", Tensor(self, graph.output[0].name), [-1])
 
     def call(self, program: Any, inputs: Sequence[Value]) -> list[Value]:
         """Adds a jaxpr's steps. Those that do not depend on the inputs are computed now."""
         jaxpr = getattr(program, "jaxpr", program)
-        constants = map(np.asarray, getattr(program, "consts", ()))
+        constants = map(_plain, getattr(program, "consts", ()))
         values: dict[Any, Value] = dict(zip(jaxpr.constvars, constants, strict=True))
         values.update(zip(jaxpr.invars, inputs, strict=True))
 
         def read(atom: Any) -> Value:
             is_literal = isinstance(atom, core.Literal)
-            return np.asarray(atom.val, atom.aval.dtype) if is_literal else values[atom]
+            return _plain(np.asarray(atom.val, atom.aval.dtype)) if is_literal else values[atom]
 
         for step in jaxpr.eqns:
             results = self._step(step, [read(atom) for atom in step.invars])
@@ -149,11 +151,10 @@ class Graph:
             return self.call(params["branches"][-1], inputs[1:])  # The one for any platform.
         if name != "scan" and (inner := params.get("jaxpr") or params.get("call_jaxpr")):
             return self.call(inner, inputs)
-        if not any(isinstance(value, str) for value in inputs):
-            result = step.primitive.bind(*inputs, **params)
-            return [
-                np.asarray(x) for x in (result if step.primitive.multiple_results else [result])
-            ]
+        if not any(isinstance(value, Tensor) for value in inputs):
+            given = (x.astype(atom.aval.dtype) for x, atom in zip(inputs, step.invars, strict=True))  # type: ignore[union-attr]
+            result = step.primitive.bind(*given, **params)
+            return list(map(_plain, result if step.primitive.multiple_results else [result]))
         if name in _ELEMENTWISE:
             return [self.add(_ELEMENTWISE[name], *inputs)]
         if name not in _RULES:
@@ -162,27 +163,30 @@ class Graph:
         return [_RULES[name](self, *inputs, shapes=shapes, **params)]
 
 
-def _plain(dtype: Any) -> np.dtype:
-    return np.dtype(np.float32 if jnp.issubdtype(dtype, jnp.floating) else dtype)
+def _plain(array: Any) -> np.ndarray:
+    """Every float is written as float32."""
+    return np.asarray(array, np.float32 if jnp.issubdtype(array.dtype, jnp.floating) else None)
 
 
 def _unsupported(what: str) -> UserError:
     return UserError(f"This model uses {what}, which cannot be written as ONNX. Use --format jax.")
 
 
-def _reshape(graph: Graph, x: Value, *, shapes: list[tuple[int, ...]], **params: Any) -> str:
+def _reshape(graph: Graph, x: Value, *, shapes: list[tuple[int, ...]], **params: Any) -> Tensor:
     if order := params.get("dimensions") if "new_sizes" in params else None:
         x = graph.add("Transpose", x, perm=order)
     return graph.add("Reshape", x, shapes[-1])
 
 
-def _broadcast(graph: Graph, x: Value, *, shapes: list[tuple[int, ...]], **params: Any) -> str:
+def _broadcast(graph: Graph, x: Value, *, shapes: list[tuple[int, ...]], **params: Any) -> Tensor:
     sides = dict(zip(params["broadcast_dimensions"], shapes[0], strict=True))
     lifted = graph.add("Reshape", x, [sides.get(axis, 1) for axis in range(len(shapes[-1]))])
     return graph.add("Expand", lifted, shapes[-1])
 
 
-def _dot(graph: Graph, a: Value, b: Value, *, shapes: list[tuple[int, ...]], **params: Any) -> str:
+def _dot(
+    graph: Graph, a: Value, b: Value, *, shapes: list[tuple[int, ...]], **params: Any
+) -> Tensor:
     summed, batched = params["dimension_numbers"]
 
     def as_matrices(x: Value, side: int) -> Value:
@@ -200,7 +204,7 @@ def _dot(graph: Graph, a: Value, b: Value, *, shapes: list[tuple[int, ...]], **p
     )
 
 
-def _convolve(graph: Graph, x: Value, kernel: Value, **params: Any) -> str:
+def _convolve(graph: Graph, x: Value, kernel: Value, **params: Any) -> Tensor:
     if max(params["lhs_dilation"]) > 1:
         raise _unsupported("a transposed convolution")
     layout = params["dimension_numbers"]
@@ -216,7 +220,7 @@ def _convolve(graph: Graph, x: Value, kernel: Value, **params: Any) -> str:
     return graph.add("Transpose", result, perm=np.argsort(layout.out_spec).tolist())
 
 
-def _pool(operator: str, graph: Graph, x: Value, **params: Any) -> str:
+def _pool(operator: str, graph: Graph, x: Value, **params: Any) -> Tensor:
     window, is_sum = params["window_dimensions"], operator == "AveragePool"
     if len(window) != 4 or window[0] * window[3] > 1:
         raise _unsupported("pooling over more than an image's rows and columns")
@@ -232,29 +236,29 @@ def _pool(operator: str, graph: Graph, x: Value, **params: Any) -> str:
     return graph.add("Mul", pooled, np.float32(math.prod(window))) if is_sum else pooled
 
 
-def _slice(graph: Graph, x: Value, **params: Any) -> str:
+def _slice(graph: Graph, x: Value, **params: Any) -> Tensor:
     starts, steps = params["start_indices"], params["strides"]
     axes = list(range(len(starts)))
     return graph.add("Slice", x, starts, params["limit_indices"], axes, steps or [1] * len(axes))
 
 
-def _reverse(graph: Graph, x: Value, **params: Any) -> str:
+def _reverse(graph: Graph, x: Value, **params: Any) -> Tensor:
     axes = params["dimensions"]
     return graph.add("Slice", x, [-1] * len(axes), [-(2**62)] * len(axes), axes, [-1] * len(axes))
 
 
-def _pad(graph: Graph, x: Value, value: Value, **params: Any) -> str:
+def _pad(graph: Graph, x: Value, value: Value, **params: Any) -> Tensor:
     before, after, between = np.transpose(params["padding_config"]).tolist()
     if any(between):
         raise _unsupported("padding between values")
     return graph.add("Pad", x, before + after, value)
 
 
-def _stack(graph: Graph, *parts: Value, axis: int, **_: Any) -> str:
+def _stack(graph: Graph, *parts: Value, axis: int, **_: Any) -> Tensor:
     return graph.add("Concat", *(graph.add("Unsqueeze", x, [axis]) for x in parts), axis=axis)
 
 
-_RULES: dict[str, Callable[..., str]] = {
+_RULES: dict[str, Callable[..., Tensor]] = {
     **dict.fromkeys(("reshape", "squeeze", "expand_dims"), _reshape),
     "broadcast_in_dim": _broadcast,
     "dot_general": _dot,
@@ -267,7 +271,9 @@ _RULES: dict[str, Callable[..., str]] = {
     "stack": _stack,
     "concatenate": lambda g, *parts, dimension, **_: g.add("Concat", *parts, axis=dimension),
     "transpose": lambda g, x, permutation, **_: g.add("Transpose", x, perm=permutation),
-    "convert_element_type": lambda g, x, new_dtype, **_: g.cast(x, new_dtype),
+    "convert_element_type": lambda g, x, new_dtype, **_: g.cast(
+        x, _plain(np.zeros(0, new_dtype)).dtype
+    ),
     "reduce_sum": lambda g, x, axes, **_: g.add("ReduceSum", x, axes, keepdims=0),
     "reduce_max": lambda g, x, axes, **_: g.add("ReduceMax", x, axes, keepdims=0),
     "select_n": lambda g, which, no, yes, **_: g.add("Where", which, yes, no),

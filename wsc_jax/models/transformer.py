@@ -189,8 +189,10 @@ def features(ops: Ops, params: Params, x: Any, blocks: int = 0, layers: str = "l
     return ops.stacked([summary, *earlier, *pooled])
 
 
-def block(ops: Ops, params: Params, x: Any, name: str = "") -> Any:
-    return _rest(ops, params, x, ops.attend(*_heads(ops, params, x, name)), name)
+def block(ops: Ops, params: Params, x: Any, name: str = "", kept: int | None = None) -> Any:
+    """With `kept`, only the first so many rows go on, after they have attended to all."""
+    attended = ops.attend(*_heads(ops, params, x, name), kept=kept)
+    return _rest(ops, params, ops.rows(x, 0, kept), attended, name)
 
 
 def mean_patch(ops: Ops, patches: Any) -> Any:

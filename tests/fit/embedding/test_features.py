@@ -121,7 +121,8 @@ def test_no_feature_is_reused_under_another_arithmetic_or_decoding(computed, tmp
     changes = [{"arithmetic": each} for each in ("float32", "int8", "int8-coarse", "bfloat16")]
     changes += [{"decoding": Decoding(*each)} for each in [("white",), (), ("white", (0, 9))]]
     for change in [*changes, {"draft": True}, {}]:
-        features.features_of(dataclasses.replace(first, **change), first.files(paths))
+        encoder = dataclasses.replace(first, **change)
+        features.features_of(encoder, encoder.files(paths))
     assert computed == [[0, 1, 2]] * len(changes) + [[1], []]
 
 

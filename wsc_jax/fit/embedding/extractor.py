@@ -55,10 +55,6 @@ class Extractor:
         return self.arithmetic != "float32"
 
     @property
-    def ground(self) -> str:
-        return self.decoding.ground
-
-    @property
     def has_graph(self) -> bool:
         """Whether `runtimes` can compute its features."""
         is_plain = not self.mirror and self.size == self.weights.rounded(self.size)
@@ -148,11 +144,9 @@ def new_extractor(
     image_size: int | None,
     fast: bool | None,
     layers: str,
-    decoding: Decoding | str = DEFAULT,
+    decoding: Decoding = DEFAULT,
 ) -> Extractor:
     """From the flags of `wsc fit` or `wsc embed`, which are None if they were not given."""
-    if isinstance(decoding, str):
-        decoding = Decoding(decoding)
     pretrained = load_pretrained(DEFAULT_WEIGHTS if weights is None else weights)
     size = pretrained.rounded(image_size or DEFAULT_SIZE)
     if size != (image_size or size):

@@ -71,7 +71,7 @@ def embed(
     check_choice("layers", layers, LAYERS)
     rows, decoding = _as_rows(images, image_size), Decoding(ground, scale, pages)
     if isinstance(rows, ImageFiles):
-        decoding = with_scale(decoding, rows.paths)
+        rows = dataclasses.replace(rows, decoding=(decoding := with_scale(decoding, rows.paths)))
     if decoding.scale and scale is None:
         logger.warning(f"To put other images on the same scale, give scale={decoding.scale}.")
     flags = (os.fspath(weights), image_size, bool(fast), layers, decoding)
@@ -140,7 +140,7 @@ def feature_batches(
     `digests` are those that a scan found. A file that has changed since is then an error.
     """
     if isinstance(images, ImageFiles):
-        images = dataclasses.replace(images, decoding=extractor.decoding, draft=extractor.draft)
+        images = dataclasses.replace(images, draft=extractor.draft)
     count, cache = images.shape[0], FeatureCache(extractor)
     missing: dict[int, bytes] = {}
     with progress_bar(count, "Finding cached features") as bar:

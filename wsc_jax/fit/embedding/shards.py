@@ -189,9 +189,7 @@ class FeatureFolder:
         shards = self.description()["shards"]
         causes = []
         if any(split_box(file)[1] for file in lacking):
-            return UserError(
-                f"{self.name} holds whole images, not boxes. Leave out --features."
-            )
+            return UserError(f"{self.name} holds whole images, not boxes. Leave out --features.")
         if changed := [file for file in lacking if file in named]:
             causes.append(f"{len(changed):,} changed since, such as {changed[0]}")
         if absent := [file for file in lacking if file not in named]:
