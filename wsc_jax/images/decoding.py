@@ -144,8 +144,8 @@ def _naming_failures(source: Source) -> Iterator[None]:
         yield
     except scientific.Stack as error:
         raise UserError(f"The image {source} {error}. With --pages, say {PAGES_HELP}.") from None
-    except UserError:
-        raise
+    except UnreadableImage as error:
+        raise UnreadableImage(source, error.reason) from error
     except Image.DecompressionBombError as error:
         limits = f"{MAX_PIXELS:,} pixels, or {MAX_JPEG:,} for a JPEG"
         raise UnreadableImage(source, f"over the limit of {limits}") from error

@@ -10,6 +10,7 @@ from PIL import Image
 
 from wsc_jax.errors import UserError
 from wsc_jax.images.scale import to_eight_bits
+from wsc_jax.images.sources import UnreadableImage
 
 MAX_PIXELS = 150_000_000
 PROJECTIONS = {"max": np.fmax, "min": np.fmin, "mean": np.add}
@@ -42,7 +43,7 @@ def read_tiff(stream: IO[bytes], pages: str | None) -> Raster:
         found = [page.aspage() for page in file.pages]
         found = [page for page in found if not (page.is_reduced or page.is_mask)] or found
         areas = [page.imagewidth * page.imagelength for page in found]
-        if (largest := max(areas)) > MAX_PIXELS:
+        if (largest := max(areas)) > MAX_PIXELS or found[0].size > 4 * MAX_PIXELS:
             raise Image.DecompressionBombError
         # Thumbnails and a pyramid's levels often lack the mark that says what they are.
         found = [page for page, area in zip(found, areas, strict=True) if 2 * area > largest]
@@ -102,7 +103,7 @@ def read_dicom(stream: IO[bytes], pages: str | None) -> Raster:
     pydicom.config.settings.reading_validation_mode = pydicom.config.IGNORE
     file = pydicom.dcmread(stream)
     if "Rows" not in file:
-        raise ValueError("this DICOM file holds no image")
+        raise UnreadableImage("", "a DICOM file without an image, such as a report")
     if file.Rows * file.Columns > MAX_PIXELS:
         raise Image.DecompressionBombError
     for group in ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"):
@@ -123,7 +124,9 @@ def _frame(file: Any, at: int) -> np.ndarray:
     from pydicom import encaps, pixels, uid
 
     syntax = file.file_meta.TransferSyntaxUID
-    if syntax not in (uid.JPEGLossless, uid.JPEGLosslessSV1, *uid.JPEGLSTransferSyntaxes):
+    is_deep_jpeg = syntax == uid.JPEGExtended12Bit and file.BitsStored > 8
+    lossless = (uid.JPEGLossless, uid.JPEGLosslessSV1, *uid.JPEGLSTransferSyntaxes)
+    if syntax not in lossless and not is_deep_jpeg:
         return pixels.pixel_array(file, index=at)
     # pydicom has no decoder of its own for these, which X-rays often use.
     frame = encaps.get_frame(file.PixelData, at, number_of_frames=file.get("NumberOfFrames") or 1)
@@ -149,6 +152,8 @@ def _shown(stored: np.ndarray, file: Any) -> np.ndarray:
         with np.errstate(over="ignore"):
             values = apply_voi_lut(apply_modality_lut(stored, file), file)
             scale = tuple(apply_voi_lut(np.array([-np.inf, np.inf]), file))
+    elif file.BitsStored < 8:
+        values, scale = stored, (0, 2**file.BitsStored - 1)
     else:
         if is_negative:
             stored = (-1 if file.PixelRepresentation else 2**file.BitsStored - 1) - stored
