@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import os
 from pathlib import Path
 
 from wsc_jax.cli import fit
@@ -37,7 +38,7 @@ def run(args: argparse.Namespace) -> None:
     from wsc_jax.fit.clean import TABLE, clean
     from wsc_jax.store.folder import RunFolder
 
-    findings = read_findings(folder := RunFolder(args.run))
+    findings = read_findings(RunFolder(args.run))
     if not findings.fit_arguments or findings.root is None:
         raise UserError(f"{args.run} does not remember its command. Run the same `wsc fit` again.")
     fit.add_arguments(parser := argparse.ArgumentParser())
@@ -47,16 +48,14 @@ def run(args: argparse.Namespace) -> None:
     if not images.exists():
         raise UserError(f"There are no images in {images}. Say where they are now with --images.")
 
-    home, labels, more = Path(folder.read_json("images.json").get("cwd") or ""), [], args.labels
+    labels, more = [], args.labels
     for path in fitted.labels:
+        beside = Path(os.path.abspath(images / os.path.relpath(path, fitted.images)))
         moved = [each for each in more if each.name == path.name]
-        inside = (
-            [images / path.relative_to(fitted.images)] if path.is_relative_to(fitted.images) else []
-        )
-        if not (found := [each for each in (*inside, home / path, path, *moved) if each.exists()]):
+        if not (found := [each for each in (beside, path, *moved) if each.exists()]):
             raise UserError(f"The fit read {path}, which is not there. Give its place to --labels.")
         labels.append(found[0])
-        more = [each for each in more if each != found[0]]
+        more = [each for each in more if each.resolve() != found[0].resolve()]
     labels = [*(labels or [images] * bool(more)), *more]
 
     rows = clean(findings, images, labels, options_from_args(fitted), args.out, args.test_share)

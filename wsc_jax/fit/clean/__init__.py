@@ -10,6 +10,7 @@ from wsc_jax.fit.clean import forms
 from wsc_jax.fit.clean.plan import Row, make_plan
 from wsc_jax.fit.clean.target import TABLE, staged
 from wsc_jax.fit.intake import SheetOptions, format_classes, read_folder
+from wsc_jax.fit.intake.schema import Sheet
 from wsc_jax.images.files import ImageScan
 from wsc_jax.images.listing import find_images
 from wsc_jax.images.sources import digest_of, source_at, split_box, split_row
@@ -34,9 +35,7 @@ def clean(
     digests = dict(zip(findings.files, findings.digests or findings.files, strict=True))
     scan = ImageScan(digests, dict(findings.unreadable), decoding=findings.decoding)
     now = given = read_folder(images, labels, options, findings.decoding, scan=scan)
-    reviews = {sheet.path for sheet in now.sheets if sheet.schema.tool == "review"}
-    own = [path for path in labels if path not in reviews]
-    if reviews and own:
+    if (own := _without_reviews(labels, now.sheets)) != list(labels):
         given = read_folder(images, own, options, findings.decoding, scan=scan)
 
     names = {shape.row for each in now.boxes for photo in each.photos for shape in photo.shapes}
@@ -56,12 +55,29 @@ def clean(
             rows += forms.write_boxes(target, now, rows)
         elif split_row(kept[0].name)[0]:
             forms.write_parquet(target, now, kept, options)
-        elif not labels or any(os.path.samefile(path, images) for path in labels):
+        elif os.path.samefile([*labels, images][0], images) and not given.sheets:
             forms.write_folders(target, now, kept, given.class_names)
         else:
             forms.write_sheet(target, given, kept)
         _write_changes(target.folder / TABLE, rows, has_boxes=bool(now.boxes))
     return rows
+
+
+def _without_reviews(labels: Sequence[Path], sheets: Sequence[Sheet]) -> list[Path]:
+    """A later sheet is a review if it follows labels of another form, or judges earlier rows."""
+    by_path, own = {sheet.path: sheet for sheet in sheets}, list(labels[:1])
+    for path in labels[1:]:
+        if sheet := by_path.get(path):
+            first, schema = by_path.get(labels[0]), sheet.schema
+            judges = schema.checked is not None or schema.excluded is not None
+            if (
+                not first
+                or schema.tool == "review"
+                or (judges and {*first.files} & {*sheet.files} - {""})
+            ):
+                continue
+        own.append(path)
+    return own
 
 
 def _changed(name: str) -> UserError:

@@ -20,6 +20,7 @@ from wsc_jax.fit.intake.splits import split_in_cell, split_named
 from wsc_jax.images.sources import split_row
 from wsc_jax.store.tables import csv_bytes, write_table
 
+_CARRIED = ("ignored", "group")  # Other roles are about answers, which have become one label.
 _ROWS_A_GROUP = 100  # of a Parquet file, as `datasets` has for images
 
 
@@ -51,7 +52,7 @@ def write_sheet(target: Target, folder: LabeledFolder, rows: list[Row]) -> None:
         label = schema.labels[0] if len(schema.labels) == 1 and schema.cells == "names" else None
         roles = {"file": schema.file, "label": label, "split": schema.split}
         names = {role: table.header[at] for role, at in roles.items() if at is not None}
-        used = {*roles.values(), *schema.labels, *schema.weights, schema.checked, schema.excluded}
+        used = {at for role, own in schema.roles().items() for at in own if role not in _CARRIED}
         columns = [(at, name) for at, name in enumerate(table.header) if name and at not in used]
         for line, file in zip(table.rows, files, strict=True):
             others[file] |= {name: line.cell(at) for at, name in columns}

@@ -64,11 +64,6 @@ def read_rows(root: Path, names: Sequence[str], options: SheetOptions) -> Readin
         if labels
         else f"None of the Parquet columns {plain} is known to hold labels. See --label-column."
     )
-    if any(len(statement.classes) > 1 for statement in reading.statements):
-        reading.notes.append(
-            "A list of classes is read as 'one of these'. Several true classes for one image "
-            "(multi-label) are not supported."
-        )
     return reading
 
 
