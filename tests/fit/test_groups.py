@@ -88,7 +88,7 @@ def test_new_views_of_trained_subjects_have_leaked(fitted, tmp_path, capsys):
 def test_only_sure_and_familiar_answers_are_accepted(fitted, tmp_path, capsys):
     run, new, out = fitted[0] / "run", tmp_path / "new", tmp_path / "answers.csv"
     files = write_views(new, [(subject, 0) for subject in range(100, 115)])
-    Image.new("RGB", (56, 56), "red").save(new / "plain.png")
+    Image.effect_mandelbrot((56, 56), (-2, -1.5, 1, 1.5), 30).save(new / "fractal.png")
     write_rows(tmp_path / "new.csv", ("file", "label"), *((f, f.split("/")[0]) for f in files))
 
     assert wsc("predict", run, new, "--out", out, "--max-error", 0.001) == 0
@@ -98,7 +98,7 @@ def test_only_sure_and_familiar_answers_are_accepted(fitted, tmp_path, capsys):
     assert wsc("predict", run, new, "--out", out, "--max-error", 0.4, "--overwrite") == 0
     rows = read_table(out)
     result = evaluated(capsys, run, new, "--labels", tmp_path / "new.csv", "--max-error", 0.4)
-    assert [*rows["plain.png"].items()][-2:] == [("unfamiliar", "yes"), ("accepted", "")]
+    assert [*rows["fractal.png"].items()][-2:] == [("unfamiliar", "yes"), ("accepted", "")]
     for row in rows.values():
         is_sure = float(row["confidence"]) > result["accept_above"]
         assert bool(row["accepted"]) == (is_sure and not row["unfamiliar"])

@@ -21,7 +21,10 @@ from tests.fit.digits import (
     wsc,
 )
 from wsc_jax.experiment import load_run
+from wsc_jax.fit.intake import read_folder
+from wsc_jax.fit.leaks import find_leaks
 from wsc_jax.images.files import load_image
+from wsc_jax.store.folder import RunFolder
 
 pytestmark = pytest.mark.slow
 
@@ -78,7 +81,13 @@ def test_evaluate_scores_held_out_predictions_and_another_folder(work, tmp_path,
     assert result["accuracy_with_leaked"] == pytest.approx(
         metrics.accuracy_score(labels, predicted)
     )
-    assert result["leaked"] == 0
+    folder = read_folder(tmp_path / "new", tmp_path / "new.csv")
+    is_new = ~find_leaks(
+        RunFolder(work / "run"), run, folder, np.flatnonzero(folder.answers.labeled)
+    )[1]
+    labels, predicted = np.array(labels)[is_new], predicted[is_new]
+    assert is_new.sum() == result["images"] > 35
+    assert result["accuracy"] == pytest.approx(metrics.accuracy_score(labels, predicted))
     assert result["balanced_accuracy"] == pytest.approx(
         metrics.balanced_accuracy_score(labels, predicted)
     )

@@ -172,7 +172,6 @@ def audit_dataset(
             warnings.warn(caution, stacklevel=2)
     findings = Findings.of(
         judged,
-        None,
         **shown._asdict(),
         **facts,
         class_names=[str(int(c) if isinstance(c, float) else c) for c in classes.tolist()],

@@ -69,7 +69,7 @@ def findings_of(
         "identity": subject + uuid.uuid4().hex,  # so that no two runs' pages share decisions
         "fit_arguments": arguments,
     }
-    findings = Findings.of(learnt, None, **facts) if learnt else Findings.without_model(**facts)
+    findings = Findings.of(learnt, **facts) if learnt else Findings.without_model(**facts)
     return with_questions(findings, data.features, learnt.held_out if learnt else None)
 
 
