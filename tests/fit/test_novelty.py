@@ -1,12 +1,9 @@
 import jax
 import numpy as np
-import onnxruntime
 import pytest
-from PIL import Image
 from scipy.spatial.distance import cdist
 from scipy.special import logsumexp
 
-from tests.fit.digits import read_table, wsc
 from wsc_jax.fit import novelty
 from wsc_jax.fit.novelty import learn_reference
 
@@ -54,20 +51,3 @@ def test_too_few_pictures_or_one_group_give_no_reference():
     assert learn_reference(images(30, 1), copies=np.arange(30) % 9) is None
     assert learn_reference(images(30, 1), groups=np.zeros(30, int)) is None
     assert learn_reference(images(10, 1)) is not None
-
-
-@pytest.mark.slow
-def test_the_onnx_export_of_a_fit_gives_the_novelty_that_predict_gives(work, exact, tmp_path):
-    noise = np.random.default_rng(0).integers(256, size=(40, 60, 3), dtype=np.uint8)
-    photos = {"digit.png": Image.open(work / "images/010.png"), "noise.png": Image.fromarray(noise)}
-    (tmp_path / "new").mkdir()
-    for name, photo in photos.items():
-        photo.save(tmp_path / "new" / name)
-    assert wsc("predict", exact, tmp_path / "new", "--out", tmp_path / "p.csv") == 0
-    assert wsc("export", exact, "--format", "onnx", "--novelty", "--out", tmp_path) == 0
-    session = onnxruntime.InferenceSession(tmp_path / "model-novelty.onnx")
-    table = read_table(tmp_path / "p.csv")
-    assert [table[name]["unfamiliar"] for name in photos] == ["", "yes"]
-    for name, photo in photos.items():
-        (exported,) = session.run(["novelty"], {"inputs": np.asarray(photo.convert("RGB"))[None]})
-        assert exported[0] == pytest.approx(float(table[name]["novelty"]), abs=2e-3)

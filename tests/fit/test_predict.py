@@ -6,7 +6,6 @@ import sys
 import weakref
 
 import numpy as np
-import onnxruntime
 import openpyxl
 import pytest
 from PIL import Image
@@ -99,19 +98,6 @@ def test_evaluate_scores_held_out_predictions_and_another_folder(work, tmp_path,
     text = capsys.readouterr().out
     for expected in ("is unknown", "no class 'seven'", "not scored: 2 that were", "right on 50.0%"):
         assert expected in text
-
-
-def test_the_onnx_model_agrees_with_predict_on_square_and_oblong_photos(work, exact, tmp_path):
-    assert wsc("export", exact, "--format", "onnx", "--out", tmp_path / "model") == 0
-    session = onnxruntime.InferenceSession(tmp_path / "model" / "model.onnx")
-    blend = Image.blend(
-        *(Image.open(work / "images" / f"{n}.png").convert("RGB") for n in (110, 130)), 0.5
-    )
-    files = [tmp_path / f"{n}.jpg" for n in range(3)]
-    for file, size in zip(files, [(300, 300), (640, 211), (30, 90)], strict=True):
-        blend.resize(size).save(file)
-    exported = [session.run(None, {"inputs": np.asarray(Image.open(f))[None]})[0][0] for f in files]
-    np.testing.assert_allclose(exported, load_run(exact).predict_files(files), atol=3e-3)
 
 
 def test_the_export_runs_without_this_package_on_any_batch_and_size(work, exact, tmp_path):

@@ -186,6 +186,7 @@ def evaluate_folder(
     """Scores the folder's labeled images; only its test images, if it has any."""
     above = None if max_error is None else accept_above(model, max_error)
     is_test = folder.split == TEST
+    is_test &= folder.answers.labeled[is_test].any()
     kind = "test " if is_test.any() else ""
     is_meant = ~folder.excluded & (is_test | ~is_test.any())
     is_labeled = is_meant & folder.answers.labeled

@@ -81,7 +81,6 @@ class FittedRun:
         self.step = int(head["step"])
         self.history = read_history(folder)
         self.example_shape: tuple[int, ...] = (self._extractor.size, self._extractor.size, 3)
-        self.ground = self._extractor.decoding.ground
         parts: list[Any] = [head.get(f"reference_{name}") for name in Reference._fields]
         self.reference = None if parts[0] is None else Reference(*parts)
         encoder = self._extractor.weights.variables
@@ -120,12 +119,8 @@ class FittedRun:
 
     def apply(self, inputs: "Array") -> "Array":
         """`predict` for one batch, as a pure JAX function."""
-        return self._traced(inputs)[0]
-
-    def apply_with_novelty(self, inputs: "Array") -> tuple["Array", "Array"]:
-        if self.reference is None:
-            raise UserError("This model does not know what is unfamiliar. Fit it again.")
-        return self._traced(inputs)
+        features = [each.apply(each.weights.variables, inputs) for each in self.extractors]
+        return self.from_features(features)[0]
 
     def from_features(self, features: Sequence[Any]) -> tuple[Any, Any]:
         """The probabilities and the novelty, which may be None, from the features `[B, F]` of each
@@ -135,9 +130,6 @@ class FittedRun:
         odds = xp.exp(logits - xp.max(logits, axis=1, keepdims=True))
         novelty = None if self.reference is None else self.reference.novelty(features[0])
         return odds / xp.sum(odds, axis=1, keepdims=True), novelty
-
-    def _traced(self, inputs: "Array") -> tuple[Any, Any]:
-        return self.from_features([x.apply(x.weights.variables, inputs) for x in self.extractors])
 
     def _classify(self, images: Rows) -> Iterator[Classified]:
         for rows, features in feature_batches(self._extractor, images):
