@@ -9,9 +9,7 @@ import re
 import time
 import uuid
 from collections.abc import Iterator
-from typing import IO, Any
-
-from wsc_jax.errors import UserError
+from typing import IO
 
 FORMAT_VERSION = 4  # of all that is stored; `store.upgrade` reads the earlier ones
 FORGOTTEN_SECONDS = 3600  # after which another machine cannot still be writing a partial file
@@ -86,13 +84,3 @@ def safe_name(name: str) -> str:
         return plain
     digest = hashlib.sha256(name.encode(errors="backslashreplace")).hexdigest()[:6]
     return f"{plain}-{digest}".lstrip("-")
-
-
-def check_version(version: Any, path: PathLike, newest: int = FORMAT_VERSION) -> None:
-    if not isinstance(version, int):
-        raise UserError(f"{path} has the format version {version!r}, which must be a whole number.")
-    if version > newest:
-        raise UserError(
-            f"{path} has format version {version}, and this wsc_jax reads up to "
-            f"{newest}. Upgrade wsc_jax."
-        )

@@ -1,7 +1,22 @@
 """Run folders written by hand, and a stand-in for training that writes them."""
 
+import functools
+
 from wsc_jax.cli import main
+from wsc_jax.compare.definition import from_file
+from wsc_jax.compare.plan import make_plan
 from wsc_jax.store.folder import RunFolder
+
+
+@functools.cache
+def plan_of(name):
+    """Of a packaged sweep."""
+    return make_plan(from_file(name), {})
+
+
+def first_runs(name):
+    """One for each cell of a packaged sweep."""
+    return [run for run in plan_of(name).runs if run.settings.seed == run.cell.seeds[0]]
 
 
 def write_run(path, config, accuracy=0.5, **summary):

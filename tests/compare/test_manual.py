@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.compare.folders import first_table, wsc
+from tests.compare.folders import first_runs, first_table, wsc
 from tests.data.layouts import write_layout
 from tests.tiny import TINY, as_flags
 from wsc_jax.compare.definition import from_file
@@ -73,7 +73,7 @@ def test_each_table_costs_what_the_manual_says():
     rows = re.findall(r"^\| `(\w+_table\d+)` \|.*\| (\d+) \| (.*) \|$", PAGE, re.MULTILINE)
     assert len(rows) == len(list(DOCS.parent.glob("configs/sweeps/*_table*.py")))
     for name, cells, shown in rows:
-        runs = [run.settings for run in make_plan(from_file(name), {}, [0]).runs]
+        runs = [run.settings for run in first_runs(name)]
         steps = [assumed_facts(each).task(each).total_steps for each in runs]
         ends = dict.fromkeys(f"{end(steps):,}" for end in (min, max))
         assert (int(cells), shown) == (len(runs), " to ".join(ends)), name

@@ -1,11 +1,8 @@
-import functools
-
 import jax
 import numpy as np
 import pytest
 
-from wsc_jax.compare.definition import from_file
-from wsc_jax.compare.plan import make_plan
+from tests.compare.folders import first_runs, plan_of
 from wsc_jax.config.files import packaged_recipes
 from wsc_jax.experiment.compile import assumed_facts
 from wsc_jax.experiment.learner import build_learner
@@ -28,15 +25,10 @@ ROWS = {
 }
 
 
-@functools.cache
-def runs_of(name):
-    return make_plan(from_file(name), {}, [0]).runs
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("name", sorted({*PAPERS, *PACKAGED}))
 def test_every_cell_of_a_packaged_sweep_is_valid(name):
-    plan = make_plan(from_file(name), {})
+    plan = plan_of(name)
     if name in PAPERS:
         cells = plan.manifest.cells
         trained = [cell for cell in cells if cell.seeds]
@@ -47,7 +39,7 @@ def test_every_cell_of_a_packaged_sweep_is_valid(name):
 
 def test_the_tables_agree_where_they_quote_the_same_run():
     def quoted(name):
-        return {str(run.settings.identity()): run.cell.quoted[0] for run in runs_of(name)}
+        return {str(run.settings.identity()): run.cell.quoted[0] for run in first_runs(name)}
 
     ablation, constructions = quoted("wsc_table10"), quoted("wsc_table11")
     shared = [run for run in ablation if run in constructions]
@@ -58,7 +50,7 @@ def test_the_tables_agree_where_they_quote_the_same_run():
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ROWS)
 def test_every_row_of_the_paper_trains_in_every_column(name):
-    cells = {(run.settings.method, run.cell.column) for run in runs_of(name)}
+    cells = {(run.settings.method, run.cell.column) for run in first_runs(name)}
     missing = {(m, column) for m in ROWS[name] for _, column in cells} - cells
     assert missing == ({("coteaching", "Clothing1M")} if name == "wsc_table5" else set())
 
@@ -72,7 +64,7 @@ TABLE_OF |= {method: name for name in reversed(ROWS) for method in ROWS[name]}
 def test_each_methods_real_configuration_traces(method, name, monkeypatch):
     """In its last CIFAR column, if it has one: full size, with its own views and every stage."""
     monkeypatch.setattr(convolution, "_cpu_algorithm", lambda *_: None)  # A TPU drops that branch.
-    cells = [run.settings for run in runs_of(name) if run.settings.method == method]
+    cells = [run.settings for run in first_runs(name) if run.settings.method == method]
     settings = max(reversed(cells), key=lambda each: each.data.name.startswith("cifar"))
     learner = build_learner(settings, assumed_facts(settings), "tpu")
     state = jax.eval_shape(learner.initial_state, np.uint32(0))  # It visits every stage.

@@ -1,19 +1,16 @@
 """The comparisons in docs/results.md are on equal terms."""
 
 import collections
-import functools
 
 import pytest
 
-from wsc_jax.compare.definition import from_file
-from wsc_jax.compare.plan import make_plan
+from tests.compare.folders import plan_of
 from wsc_jax.labels import LabelKind
 from wsc_jax.methods import METHODS
 
 
-@functools.cache
 def cells_of(name):
-    return {(r.cell.row, r.cell.column): r.settings for r in make_plan(from_file(name), {}).runs}
+    return {(r.cell.row, r.cell.column): r.settings for r in plan_of(name).runs}
 
 
 def how_it_trains(settings):

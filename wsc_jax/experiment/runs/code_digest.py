@@ -78,7 +78,7 @@ class _Walk:
         }
 
     def _function(self, function: types.FunctionType) -> Iterator[str]:
-        instructions = list(_instructions(function.__code__))
+        instructions = _instructions(function.__code__)
         yield from self.parts(tuple((each.opname, each.argval) for each in instructions))
         yield from self.parts((function.__defaults__, function.__kwdefaults__))
         for cell in function.__closure__ or ():
@@ -98,11 +98,13 @@ class _Walk:
         return package in self.packages or not (is_library or package in sys.stdlib_module_names)
 
 
-def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
+@functools.cache
+def _instructions(code: types.CodeType) -> list[dis.Instruction]:
     """With those of nested functions and comprehensions."""
-    for instruction in dis.get_instructions(code):
-        if isinstance(instruction.argval, types.CodeType):
-            yield from _instructions(instruction.argval)
-        elif instruction.opname not in _WITHOUT_EFFECT:
-            is_jump = instruction.opcode in dis.hasjrel
-            yield instruction._replace(argval=None) if is_jump else instruction
+    found = []
+    for each in dis.get_instructions(code):
+        if isinstance(each.argval, types.CodeType):
+            found += _instructions(each.argval)
+        elif each.opname not in _WITHOUT_EFFECT:
+            found.append(each._replace(argval=None) if each.opcode in dis.hasjrel else each)
+    return found
