@@ -1,4 +1,4 @@
-"""One small `wsc fit` from end to end, with the real encoder. It is quick enough for `make check`."""
+"""One small `wsc fit` from end to end, with the real encoder, quick enough for `make check`."""
 
 import json
 from pathlib import Path
