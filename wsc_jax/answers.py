@@ -101,7 +101,9 @@ class Answers:
     def plurality(self) -> WeakLabels:
         """Each row's most voted classes."""
         tally = self.tally().tocoo()
-        is_top = np.isclose(tally.data, tally.max(axis=1).toarray().ravel()[tally.row])
+        top = np.zeros(self.num_rows)
+        np.maximum.at(top, tally.row, tally.data)
+        is_top = np.isclose(tally.data, top[tally.row])
         candidates = np.zeros(tally.shape, bool)
         candidates[tally.row[is_top], tally.col[is_top]] = True
         return WeakLabels.from_candidates(candidates)
