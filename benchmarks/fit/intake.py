@@ -26,7 +26,7 @@ from wsc_jax import cli
 from wsc_jax.images.files import ImageScan
 from wsc_jax.fit.intake import folder
 
-folder.scan_images = lambda _, files: ImageScan({f: f"{n:064x}" for n, f in enumerate(files)}, {})
+folder.scan_images = lambda _, files, __: ImageScan({f: str(n) for n, f in enumerate(files)}, {})
 status = cli.main(sys.argv[1:])
 print(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0], file=sys.stderr)
 sys.exit(status)

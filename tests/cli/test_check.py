@@ -121,3 +121,13 @@ def test_groups_and_several_sheets(run, tmp_path):
     assert "Groups: 2" in text
     assert "2  in no group" in text
     assert "x: train, test" in text
+
+
+def test_each_columns_role_is_shown(run):
+    sheet = "file,worker,pet,confidence,notes\na.png,p,cat,1,dark\nb.png,q,dog,0.5,"
+    (read,) = json.loads(run(sheet, "--json", "--classes", 'fox, "a, b"'))["sheets"]
+    roles = ["file", "annotators", "labels", "weights", "ignored"]
+    assert [read["columns"][role] for role in roles] == [[c] for c in sheet.split()[0].split(",")]
+    text = run(sheet, "--classes", 'fox, "a, b"')
+    assert "ignored     'notes'" in text
+    assert "0  a, b\n" in text

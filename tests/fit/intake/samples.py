@@ -28,7 +28,10 @@ def write(path, content):
 def read(tmp_path, content, files=FILES, **options):
     path = write(tmp_path / "labels.csv", content)
     reading = read_label_file(
-        path, FileIndex(tmp_path / "photos", files), SheetOptions(**options), Reading()
+        path,
+        FileIndex(tmp_path / "photos", files),
+        SheetOptions(**options),
+        Reading(classes=options.get("classes", ())),
     )
     answers = {}
     for statement in (statement for statement in reading.statements if statement.classes):

@@ -98,3 +98,26 @@ def test_statuses_may_be_the_classes(tmp_path):
 def test_a_stray_value_is_refused(tmp_path, header, cells):
     with pytest.raises(UserError, match=r"row 3: .*--ignore-column"):
         folder_with(tmp_path, with_column(header, cells))
+
+
+@pytest.mark.parametrize("header", ["excluded", "Exclude", "is_excluded", "exclusion reason"])
+@pytest.mark.parametrize("cells", ["consent withdrawn,,", "blurred,no,keep", "yes,0,-"])
+def test_a_reason_excludes_too(tmp_path, header, cells):
+    folder = folder_with(tmp_path, with_column(header, cells))
+    assert folder.excluded.tolist() == [True, False, False, False]
+
+
+@pytest.mark.parametrize(
+    ("header", "cells"),
+    [
+        ("state", "expired,fresh,rejected"),
+        ("status", "expired,deleted,invalid"),
+        ("order_status", "cancelled,sent,sent"),
+        ("verdict", "rejected,ok,ok"),
+        ("gps_confidence", "0,0.5,1"),
+    ],
+)
+def test_only_a_documented_column_drops_or_weighs_an_answer(tmp_path, header, cells):
+    folder = folder_with(tmp_path, with_column(header, cells))
+    assert folder.answers.votes.tolist() == [1, 1, 1]
+    assert folder.sheets[0].schema.ignored == (() if header == "status" else (2,))

@@ -185,3 +185,12 @@ def test_a_repeated_row_of_annotators_or_of_counts_votes_once(tmp_path):
     assert table(folder) == [("a.png", "rater_1", "cat", 1), ("a.png", "rater_2", "dog", 1)]
     folder = folder_with(tmp_path, "file,cat,dog" + "\na.png,3,1" * 2, format="counts")
     assert table(folder) == [("a.png", "", "cat", 3), ("a.png", "", "dog", 1)]
+
+
+@pytest.mark.parametrize("cell", ["{}", "0.{}1", "a photo of item {}"])
+@pytest.mark.parametrize("answers", [1, 3])
+def test_labels_that_nearly_all_differ_are_no_classes(tmp_path, cell, answers):
+    files = [f"img{n}.png" for n in range(100)]
+    rows = [f"{file},{cell.format(max(n, 3))}" for n, file in enumerate(files)] * answers
+    with pytest.raises(UserError, match="97 classes, like ids"):
+        read(tmp_path, "\n".join(["file,label", *rows]), files, label_columns=("label",))

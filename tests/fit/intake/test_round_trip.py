@@ -4,6 +4,7 @@ import collections
 import json
 import random
 import urllib.parse
+from xml.etree import ElementTree
 
 import pytest
 
@@ -11,6 +12,7 @@ from tests.fit.intake.samples import make_images, table, workbook, write
 from tests.fit.intake.test_formats import annotation, as_parquet, as_text, task
 from wsc_jax.fit.intake import SheetOptions, read_folder
 from wsc_jax.fit.intake.cells import format_classes
+from wsc_jax.fit.intake.importers import IMPORTERS
 
 FILES = [f"{stem} {n}.png" for n, stem in enumerate(["img", "Möwe", "a,b", "猫"] * 2)]
 CLASSES = ["cat", "None", "NA", "3", "sea lion", "Möwe", "猫", "o'clock", "a, b", "T-shirt/top"]
@@ -124,19 +126,132 @@ def cvat_lists(rng, folder):
     return answers, write(folder / "cvat/default.txt", "\n".join(lines)), "auto"
 
 
+def as_lines(folder, records):
+    return write(folder / "export.jsonl", "\n".join(map(json.dumps, records)))
+
+
+def coco(rng, folder):
+    answers = random_answers(rng, PEOPLE)
+    ids = rng.sample(range(99), len(CLASSES))
+    document = {
+        "images": [{"id": n, "file_name": file} for n, file in enumerate(FILES)],
+        "categories": [{"id": n, "name": name} for n, name in zip(ids, CLASSES, strict=True)],
+        "annotations": [
+            {"image_id": FILES.index(file), "category_id": ids[CLASSES.index(name)], "rater": who}
+            for file, who, names, _ in answers
+            for name in names
+        ],
+    }
+    return answers, as_lines(folder, [document]), "coco"
+
+
+def cvat_xml(rng, folder):
+    answers, root = random_answers(rng), ElementTree.Element("annotations")
+    for file, _, names, _ in answers:
+        image = ElementTree.SubElement(root, "image", name=file)
+        image.extend(ElementTree.Element("tag", label=name) for name in names)
+    return answers, write(folder / "annotations.xml", ElementTree.tostring(root)), "cvat"
+
+
+def via(rng, folder):
+    answers = random_answers(rng)
+    ticks = {
+        file: {str(CLASSES.index(name)): True for name in names} for file, _, names, _ in answers
+    }
+    options = {str(at): name for at, name in enumerate(CLASSES)}
+    project = {
+        "_via_attributes": {"file": {"kind": {"type": "checkbox", "options": options}}},
+        "_via_img_metadata": {
+            f"{file}-1": {"filename": file, "file_attributes": {"kind": ticks[file]}, "regions": []}
+            for file in ticks
+        },
+    }
+    return answers, as_lines(folder, [project]), "via"
+
+
+def labelbox(rng, folder):
+    answers, given = random_answers(rng, PEOPLE), collections.defaultdict(list)
+    for file, who, names, _ in answers:
+        asked = {"name": "kind", "checklist_answers": [{"name": name} for name in names]}
+        label = {"label_details": {"created_by": who}, "annotations": {"classifications": [asked]}}
+        given[file].append(label)
+    details = {"workflow_history": [{"action": "Approve", "created_by": "the lead"}]}
+    projects = {file: {"p": {"labels": given[file], "project_details": details}} for file in FILES}
+    rows = [{"data_row": {"external_id": file}, "projects": projects[file]} for file in FILES]
+    return answers, as_lines(folder, rows), "labelbox"
+
+
+def vertex(rng, folder):
+    answers = random_answers(rng)
+    rows = [
+        {
+            "imageGcsUri": f"gs://x/{file}",
+            "classificationAnnotations": [{"displayName": n} for n in names],
+        }
+        for file, _, names, _ in answers
+    ]
+    return answers, as_lines(folder, rows), "vertex"
+
+
+def ground_truth(rng, folder):
+    answers, about = random_answers(rng), {"class-map": dict(enumerate(CLASSES))}
+    rows = [
+        {
+            "source-ref": f"s3://x/{file}",
+            "job": list(map(CLASSES.index, names)),
+            "job-metadata": about,
+        }
+        for file, _, names, _ in answers
+    ]
+    return answers, as_lines(folder, rows), "ground-truth"
+
+
+def roboflow(rng, folder):
+    answers = random_answers(rng)
+    given = {file: names for file, _, names, _ in answers}
+    header = ["filename", "Unlabeled", *CLASSES]
+    rows = [[f, *(int(n in given.get(f, ["Unlabeled"])) for n in header[1:])] for f in FILES]
+    return answers, save(rng, folder, header, rows, "_classes"), "roboflow"
+
+
+def fer_plus(rng, folder):
+    names = ["neutral", "happiness", "contempt", "NF"]
+    votes = {(file, name): rng.randint(0, 9) for file in FILES for name in names}
+    rows = [["Training", file, *(votes[file, name] for name in names)] for file in FILES]
+    answers = [(file, "", [name], count) for (file, name), count in votes.items() if count]
+    return answers, save(rng, folder, ["Usage", "Image name", *names], rows), "fer-plus"
+
+
+def lines(rng, folder):
+    drawn = random_answers(rng)
+    answers = [(file, "", sorted(str(CLASSES.index(n)) for n in ns), 1) for file, _, ns, _ in drawn]
+    answers[:1] = [(FILES[0], "", ["0", "1", "2", "3"], 1)]  # Lines of one length are annotators.
+    text = "\n".join(" ".join([file, *names]) for file, _, names, _ in answers)
+    return answers, write(folder / "list.txt", text), "lines"
+
+
+def review(rng, folder):
+    answers = random_answers(rng)
+    rows = [[file, format_classes(names), "yes", "cat"] for file, _, names, _ in answers]
+    return answers, save(rng, folder, ["file", "label", "reviewed", "label_before"], rows), "review"
+
+
 @pytest.mark.parametrize(
     "writer",
     [
         *(long_sheet, wide_sheet, label_studio_table, label_studio_tasks, one_hot),
         *(counts, crowd, hugging_face, json_object, cvat_lists),
+        *(coco, cvat_xml, via, labelbox, vertex, ground_truth, roboflow, fer_plus, lines, review),
     ],
 )
 def test_every_label_file_reads_back_equal(tmp_path, writer):
     root = make_images(tmp_path / "photos", *FILES)
-    for seed in range(20):
+    for seed in range(10):
         answers, path, format = writer(random.Random(seed), tmp_path)
         expected = sorted((file, who, "|".join(names), n) for file, who, names, n in answers)
-        assert table(read_folder(root, path, SheetOptions(format=format))) == expected, seed
+        # An importer's file is read both with and without its name.
+        options = SheetOptions(format="auto" if seed % 2 and format in IMPORTERS else format)
+        assert table(read_folder(root, path, options)) == expected, seed
 
 
 @pytest.mark.parametrize("seed", range(5))

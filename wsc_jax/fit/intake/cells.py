@@ -15,7 +15,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from wsc_jax.errors import UserError
 from wsc_jax.fit.intake.options import SheetOptions
 from wsc_jax.fit.intake.spelling import cell_key, class_key, is_missing_value, tidy
-from wsc_jax.fit.intake.spreadsheets import damage_to
+from wsc_jax.fit.intake.spreadsheets import is_fragile
 from wsc_jax.store.tables import from_text
 
 # The escapes are the bar, semicolon, commas and slash of Chinese, Japanese and Arabic keyboards.
@@ -46,19 +46,19 @@ def format_classes(names: Iterable[str]) -> str:
 
 
 def _is_plain(name: str) -> bool:
-    has_syntax = _SYNTAX.search(name) or is_missing_value(name) or damage_to(name)
+    has_syntax = _SYNTAX.search(name) or is_missing_value(name) or is_fragile(name)
     return not has_syntax and name == tidy(name) and name.isprintable()
 
 
 def split_cells(
-    uses: Uses, options: SheetOptions, notes: list[str], spaced: bool = False
+    uses: Uses, options: SheetOptions, notes: list[str], delimiter: str = ","
 ) -> dict[str, tuple[str, ...]]:
     """The class names in each distinct cell. The choices that are made are added to `notes`.
 
-    In a `spaced` file, which has spaces for its delimiter, a space may divide classes too.
-    So it may between numbers.
+    A space may divide classes too, between numbers or where it is the file's `delimiter`.
     """
-    whole, blanks = set(options.kept), {}  # The items of a list are never split.
+    whole = options.kept | set(options.classes)  # and the items of lists, which are never split
+    blanks: dict[str, int] = {}
 
     def without_blanks(texts: Iterable[str], cell: str) -> Iterator[str]:
         for text in filter(class_key, texts):
@@ -70,7 +70,7 @@ def split_cells(
     pieces = {}
     for cell, rows in uses.items():
         text = from_text(cell)
-        is_one = options.is_kept(text) or options.is_blank(text)
+        is_one = options.is_kept(text) or options.is_blank(text) or text in options.classes
         items = None if is_one else _items(text, rows[0])
         whole.update(items or ())
         # A workbook's carriage return stays escaped when pandas saves the workbook as text.
@@ -84,7 +84,7 @@ def split_cells(
             "names. Write the names, or give each class a column and use --format one-hot."
         )
     texts = {text: None for found in pieces.values() for text in found if text not in whole}
-    spaced = spaced or all(text.replace(" ", "").isdecimal() for text in texts)
+    spaced = delimiter == " " or all(text.replace(" ", "").isdecimal() for text in texts)
     usual = _USUALLY_BETWEEN_CLASSES + _OFTEN_IN_NAMES + (" ",) * spaced
     for separator in options.separators or usual:
         parts_of = {text: split for text in texts if (split := _split(text, separator)) != [text]}
@@ -130,7 +130,8 @@ def _judge(
     combinations = collections.Counter(key for keys in set(sets.values()) for key in keys)
     proven = any(len(keys) > 1 and keys <= alone for keys in sets.values())
     has_bars, is_usual = any("|" in cell for cell in uses), separator in _USUALLY_BETWEEN_CLASSES
-    divided, said = {}, {}
+    divided: dict[str, list[str]] = {}
+    said: dict[bool, str] = {}
     for text, keys in sets.items():
         known, row = bool(keys & alone), min(rows[text])
         recurs = known or any(combinations[key] > 1 for key in keys)

@@ -16,24 +16,17 @@ from typing import Any
 import numpy as np
 
 from wsc_jax.answers import Answers, Review
-from wsc_jax.errors import UserError, suggestion
-from wsc_jax.fit.intake import parquet, rounds, spelling
+from wsc_jax.errors import UserError
+from wsc_jax.fit.intake import spelling
 from wsc_jax.fit.intake.boxes import Document, read_boxes
-from wsc_jax.fit.intake.label_file import read_label_file
 from wsc_jax.fit.intake.options import SheetOptions
 from wsc_jax.fit.intake.paths import FileIndex
+from wsc_jax.fit.intake.rounds import read_sheets
 from wsc_jax.fit.intake.schema import Sheet
 from wsc_jax.fit.intake.splits import (
-    SPLITS,
-    TEST,
     TRAIN,
-    VAL,
-    are_other_splits,
-    split_in_cell,
-    split_named,
 )
-from wsc_jax.fit.intake.statements import Reading, tabulate
-from wsc_jax.fit.intake.subfolders import read_subfolders
+from wsc_jax.fit.intake.statements import tabulate
 from wsc_jax.images.decoding import DEFAULT, Decoding
 from wsc_jax.images.files import ImageScan, scan_images
 from wsc_jax.images.listing import find_images
@@ -41,8 +34,6 @@ from wsc_jax.images.sources import Source, source_at, split_box
 from wsc_jax.labels import WeakLabels
 
 ClassSets = tuple[tuple[int, ...], ...]  # the classes of each answer about one image
-# The label files that Hugging Face and Roboflow keep among the images.
-_BESIDE_IMAGES = ("metadata.jsonl", "metadata.csv", "metadata.parquet", "_classes.csv")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -121,15 +112,14 @@ def read_folder(
     options = options or SheetOptions()
     root, listed, skipped = find_images(images)
     index = FileIndex(root.absolute(), listed)
-    given = [
-        Path(path) for path in ([sheet] if isinstance(sheet, str | os.PathLike) else sheet or ())
-    ]
-    given = [
-        index.root if _is_the_folder(path, images) else path for path in given or [Path(images)]
-    ]
+    paths = [sheet] if isinstance(sheet, str | os.PathLike) else sheet or [images]
+    is_own = [os.path.exists(path) and os.path.samefile(path, images) for path in paths]
+    given = [index.root if own else Path(path) for path, own in zip(paths, is_own, strict=True)]
     boxes = read_boxes(given, index, options.boxes, decoding)
     with _without_collection():
-        reading = _read_labels(given, boxes.readings, index, options)
+        reading = read_sheets(given, boxes.readings, index, options)
+    if gone := sorted(reading.covered - set(boxes.names)):
+        reading.notes.append(f"Rows about boxes that are gone: {len(gone):,}, such as {gone[0]}.")
     scan = scan or scan_images(index.root, boxes.names, decoding)
     if not (files := tuple(scan.digests)):
         raise UserError(
@@ -151,7 +141,9 @@ def read_folder(
     reading.hints["DICOM's patient"] = {file: stand_ins[at] for file, at in scan.patients.items()}
     hints = {name: _numbered(of_each(cells, "")) for name, cells in reading.hints.items() if cells}
     hints = {name: hint for name, hint in hints.items() if 1 < len(hint[1]) < (hint[0] >= 0).sum()}
+    checked = np.array([file in reading.checked for file in files])
     cleared = np.array([file in reading.cleared for file in files])
+    labeled = {name: count for name, count in uses.items() if count}
     return LabeledFolder(
         root=index.root,
         files=files,
@@ -159,17 +151,14 @@ def read_folder(
         class_names=tuple(uses),
         answers=answers,
         split=np.array(of_each(reading.splits, TRAIN)),
-        checked=np.array([file in reading.checked for file in files])
-        | (cleared & ~answers.labeled),
+        checked=checked | (cleared & ~answers.labeled),
         excluded=np.array(of_each(reading.excluded, False)),
         findings=FolderFindings(
             missing={cell: row for cell, row in reading.missing.items() if cell not in skipped},
             unreadable=skipped | scan.unreadable,
             duplicates=scan.duplicates(),
-            misspellings=spelling.find_misspellings(
-                {n: count for n, count in uses.items() if count}
-            ),
-            notes=reading.notes + spelling.doubt_classes(list(uses)),
+            misspellings=spelling.find_misspellings(labeled),
+            notes=[*dict.fromkeys(reading.notes), *spelling.doubt_classes(list(uses))],
         ),
         groups=groups if reading.groups else None,
         group_names=group_names,
@@ -204,110 +193,3 @@ def _without_collection() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
-
-
-def _is_the_folder(path: Path, images: Path) -> bool:
-    return os.path.exists(path) and path.samefile(images)
-
-
-def _read_labels(
-    paths: list[Path], known: Mapping[Path, Reading], index: FileIndex, options: SheetOptions
-) -> Reading:
-    """What the sheets say together. Those in `known` have been read already."""
-    if options.format == "folders" and index.root not in paths:
-        raise UserError("--format folders reads class subfolders. Leave out --labels.")
-    total, several = Reading(classes=options.classes), len(paths) > 1
-    total.apart = options.kept | spelling.namesakes(index.folders)
-    named = _named_splits(paths)
-    for path in paths:
-        own = (
-            _own_labels(index, options, several)
-            if path == index.root and path not in known
-            else [path]
-        )
-        for part in own:
-            if isinstance(part, Path):
-                part = known.get(part) or read_label_file(part, index, options, total, several)
-            files = (
-                {*part.covered, *(file for sheet in part.sheets for file in sheet.files)}
-                if path in named
-                else ()
-            )
-            part.splits = {
-                f: max(named[path], total.splits.get(f, TRAIN), key=SPLITS.index)
-                for f in files
-                if f
-            } | part.splits
-            rounds.add(
-                total,
-                part,
-                str(path) if [p.name for p in paths].count(path.name) > 1 else path.name,
-                options.later_sheets,
-            )
-            total.notes += [f"{path.name}: " * several + note for note in part.notes]
-    is_own = any(sheet.schema.tool != "review" for sheet in total.sheets)
-    for flag, name in set(options.columns) - total.flags if is_own else ():
-        headers = (header for sheet in total.sheets for header in sheet.table.header)
-        raise UserError(
-            f"--{flag}-column is {name!r}, but no sheet has such a column."
-            + suggestion(name, headers)
-        )
-    for path in paths:
-        _hold_out_siblings(path, paths, index, options, total)
-    if index.split_folders and options.format != "folders" and not parquet.holds_rows(index.files):
-        total.add_splits((file, split) for file in index.files if (split := index.split_of(file)))
-    return total
-
-
-def _own_labels(index: FileIndex, options: SheetOptions, several: bool) -> Sequence[Reading | Path]:
-    """The folder's labels, or the label files that lie among its images."""
-    if parquet.holds_rows(index.files):
-        return [
-            dataclasses.replace(
-                parquet.read_rows(index.root, index.files, options), flags={*options.columns}
-            )
-        ]
-    homes = sorted({"", *index.split_folders, *(f for f in index.folders if "/" not in f)})
-    found = [path for h in homes for n in _BESIDE_IMAGES if (path := index.root / h / n).is_file()]
-    is_sheet = bool(options.columns or options.separators or options.worksheet or options.encoding)
-    is_sheet |= options.format not in ("auto", "folders", "cvat")
-    if is_sheet and not found and not several:
-        raise UserError("A flag describes a label sheet, but there is none. Add --labels SHEET.")
-    if not (found and is_sheet) or options.format == "folders":
-        reading = read_subfolders(index, options)
-        if found and reading.statements:
-            reading.notes.append(f"The folders are the classes. To read {found[0]}, give --labels.")
-        if reading.statements or not found or options.format != "auto":
-            return [reading]
-    for first, second in itertools.pairwise(found):
-        if first.parent == second.parent:
-            raise UserError(f"{first} and {second} may both hold labels. Choose one with --labels.")
-    return found
-
-
-def _named_splits(paths: list[Path]) -> dict[Path, str]:
-    """A sheet such as test.csv gives its images that split, if another is there to train on."""
-    named = {
-        path: split_in_cell(path.stem)
-        for path in paths
-        if split_named(path.stem) or any(are_other_splits(path.stem, other.stem) for other in paths)
-    }
-    is_first_held_out = named.get(paths[0]) in (VAL, TEST) and TRAIN not in named.values()
-    return {} if is_first_held_out else named
-
-
-def _hold_out_siblings(
-    path: Path, given: list[Path], index: FileIndex, options: SheetOptions, total: Reading
-) -> None:
-    """With train.csv alone, the images of test.csv must not be trained on as blank ones."""
-    is_train = split_in_cell(path.stem) == TRAIN and path.is_file()
-    for other in sorted(path.parent.glob(f"*{path.suffix}")) if is_train else ():
-        if are_other_splits(path.stem, other.stem) and other not in given:
-            with contextlib.suppress(UserError):
-                (sheet,) = read_label_file(other, index, options, total, several=True).sheets
-                if files := set(sheet.files) - {""} - total.covered - total.splits.keys():
-                    total.splits |= dict.fromkeys(files, split_in_cell(other.stem))
-                    total.notes.append(
-                        f"The {len(files):,} images of {other.name} are held out. To read their "
-                        f"labels too, add --labels {other}."
-                    )

@@ -61,6 +61,7 @@ def words(header: str) -> list[str]:
     return re.findall(r"\d+|[^\W\d_]+", _RUN_TOGETHER.sub(r"\1 ", plain.casefold()))
 
 
+@functools.lru_cache(maxsize=4096)
 def letters_of(header: str) -> str:
     """Equal for `LabelName`, `label_name` and `LABEL NAME`."""
     return "".join(words(header))

@@ -4,7 +4,6 @@ import collections
 import contextlib
 import posixpath
 import re
-from pathlib import Path
 
 import numpy as np
 
@@ -30,22 +29,17 @@ def match_rows(
     rows: dict[_Mention, int] = {}
     for mention, row in zip(mentions, table.rows, strict=True):
         rows.setdefault(mention, row.number)
-    beside = source.path.resolve().parent
-    home = (
-        next((h for h in index.folders if Path(index.root.resolve(), h) == beside), "")
-        if beside.is_relative_to(index.root.resolve())
-        else ""
-    )
+    beside, root = source.path.parent.resolve(), index.root.resolve()
+    home = beside.relative_to(root).as_posix() if beside.is_relative_to(root) else ""
     root_split, own_split = split_named(index.root.name), split_named(source.path.stem)
     matches = {}
     for (cell, split), number in rows.items():
         if not cell or (root_split not in ("", split) and (cell, root_split) in rows):
             continue
-        found = _find_from(home, cell, index) if home else index.find(cell)
-        if split == TRAIN and not source.options.match_names:  # It may only share a name.
-            found = [
-                m for m in found if TEST not in (root_split, not m.sure and index.split_of(m.file))
-            ]
+        found = _find_from(home, cell, index) if home in index.folders else index.find(cell)
+        if split == TRAIN and not source.options.match_names:  # It may only share a test's name.
+            found = [m for m in found if m.sure or index.split_of(m.file) != TEST]
+            found *= root_split != TEST
         if len(found) > 1:
             found = [m for m in found if index.split_of(m.file) == (split or own_split)] or found
         if len(found) != 1 and (damage := spreadsheets.damage_to(cell)):
@@ -117,14 +111,13 @@ def _is_elsewhere(
 ) -> bool:
     """Whether these rows are about another split, or about other pictures on this computer."""
     root, beside = source.index.root, source.path.absolute().parent
-    for written, real in zip(prefix.split("/")[::-1], root.parts[::-1], strict=False):
-        if written != fold(real):
-            places = [written] if prefix else [source.path.stem, beside.name]
-            if any(are_other_splits(place, real) for place in places):
-                return True
-            break
+    steps = zip(prefix.split("/")[::-1], map(fold, root.parts[::-1]), strict=False)
+    if are_other_splits(*next((pair for pair in steps if pair[0] != pair[1]), ("", ""))):
+        return True
     is_above = root.resolve().is_relative_to(beside.resolve()) or beside.is_relative_to(root)
     bases = [beside, *root.parents[:2]] if prefix else [beside] * (not is_above)
+    if not prefix and are_other_splits(source.path.stem, root.name):  # train.csv, given with test/
+        bases.append(root.parent / source.path.stem)
     differences = []
     for base, mention in ((base, mention) for base in bases for mention in group[:5]):
         with contextlib.suppress(UserError):
@@ -138,12 +131,9 @@ def _check_no_other_table(table: Table, at: int, files: list[str], index: FileIn
     """Refuses a row that has its image in a column where the other rows have none."""
     found = sample([row for row, file in zip(table.rows, files, strict=True) if file])
     usual = {(column, cell) for row in found for column, cell in enumerate(row.cells)}
-    images, cells = (
-        {column for column, cell in usual if has_image_suffix(cell)},
-        dict(map(reversed, usual)),
-    )
+    images = {column for column, cell in usual if has_image_suffix(cell)}
     for row in (row for row, file in zip(table.rows, files, strict=True) if not file):
         for column, cell in enumerate(row.cells) if not has_image_suffix(row.cell(at)) else ():
-            is_swapped = cells.get(row.cell(at)) == column and (column, cell) not in usual
+            is_swapped = (column, row.cell(at)) in usual and (column, cell) not in usual
             if (has_image_suffix(cell) or is_swapped) and column not in images and index.find(cell):
                 raise other_table(row, f"has its image, {cell!r}, in another column")

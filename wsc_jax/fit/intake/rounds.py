@@ -1,39 +1,124 @@
 """Sheets that add up. Only a review, or the same person's later answer, replaces an answer."""
 
 import collections
-from collections.abc import Iterable
+import contextlib
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
-from wsc_jax.errors import UserError
+from wsc_jax.errors import UserError, suggestion
+from wsc_jax.fit.intake import parquet
 from wsc_jax.fit.intake.headers import Role, role_of
-from wsc_jax.fit.intake.spelling import cell_key, class_key
+from wsc_jax.fit.intake.label_file import read_label_file
+from wsc_jax.fit.intake.options import SheetOptions
+from wsc_jax.fit.intake.paths import FileIndex
+from wsc_jax.fit.intake.spelling import cell_key, class_key, namesakes
+from wsc_jax.fit.intake.splits import TEST, TRAIN, VAL, are_other_splits, split_in_cell, split_named
 from wsc_jax.fit.intake.statements import Reading, Statement, once_each
+from wsc_jax.fit.intake.subfolders import read_subfolders
+
+# The label files that Hugging Face and Roboflow keep among the images.
+_BESIDE_IMAGES = ("metadata.jsonl", "metadata.csv", "metadata.parquet", "_classes.csv")
+_UPDATED = (
+    "checked",
+    "cleared",
+    "covered",
+    "splits",
+    "excluded",
+    "groups",
+    "chosen",
+    "apart",
+    "flags",
+)
 
 
-def add(total: Reading, later: Reading, name: str, mode: str) -> None:
+def read_sheets(
+    paths: list[Path], known: Mapping[Path, Reading], index: FileIndex, options: SheetOptions
+) -> Reading:
+    """What the sheets say together. Those in `known` have been read already."""
+    if options.format == "folders" and index.root not in paths:
+        raise UserError("--format folders reads class subfolders. Leave out --labels.")
+    total = Reading(classes=options.classes, apart=options.kept | namesakes(index.folders))
+    several, named = len(paths) > 1, _named_splits(paths)
+    for path in paths:
+        name = path.name if [other.name for other in paths].count(path.name) == 1 else str(path)
+        is_own = path == index.root and path not in known
+        for part in _own_labels(index, options, several) if is_own else [known.get(path, path)]:
+            if isinstance(part, Path):
+                part = read_label_file(part, index, options, total, several)
+            files = part.covered.union(*(sheet.files for sheet in part.sheets)) - {"", *part.splits}
+            total.add_splits((file, named[path]) for file in files if path in named)
+            _add(total, part, name, options.later_sheets)
+            total.notes += [f"{name}: " * several + note for note in part.notes]
+    has_own = any(sheet.schema.tool != "review" for sheet in total.sheets)
+    for flag, name in options.columns:
+        if (flag, name) not in total.flags and (has_own or flag == "group"):
+            hint = suggestion(name, (cell for sheet in total.sheets for cell in sheet.table.header))
+            raise UserError(f"--{flag}-column is {name!r}, but no sheet has such a column.{hint}")
+    for path in paths:
+        _hold_out_siblings(path, paths, index, options, total)
+    if index.split_folders and options.format != "folders" and not parquet.holds_rows(index.files):
+        total.add_splits((file, split) for file in index.files if (split := index.split_of(file)))
+    return total
+
+
+def _own_labels(index: FileIndex, options: SheetOptions, several: bool) -> Sequence[Reading | Path]:
+    """The folder's labels, or the label files that lie among its images."""
+    if parquet.holds_rows(index.files):
+        reading = parquet.read_rows(index.root, index.files, options)
+        reading.flags = set(options.columns)
+        return [reading]
+    homes = sorted({"", *index.split_folders, *(f for f in index.folders if "/" not in f)})
+    found = [path for h in homes for n in _BESIDE_IMAGES if (path := index.root / h / n).is_file()]
+    is_sheet = bool(options.columns or options.separators or options.worksheet or options.encoding)
+    is_sheet |= options.format not in ("auto", "folders", "cvat")
+    if is_sheet and not found and not several:
+        raise UserError("A flag describes a label sheet, but there is none. Add --labels SHEET.")
+    if not (found and is_sheet) or options.format == "folders":
+        reading = read_subfolders(index, options)
+        if found and reading.statements:
+            reading.notes.append(f"The folders are the classes. To read {found[0]}, give --labels.")
+        if reading.statements or not found or options.format != "auto":
+            return [reading]
+    for first, second in itertools.pairwise(found):
+        if first.parent == second.parent:
+            raise UserError(f"{first} and {second} may both hold labels. Choose one with --labels.")
+    return found
+
+
+def _named_splits(paths: list[Path]) -> dict[Path, str]:
+    """A sheet such as test.csv gives its images that split, if another is there to train on."""
+    named = {
+        path: split_in_cell(path.stem)
+        for path in paths
+        if split_named(path.stem) or any(are_other_splits(path.stem, other.stem) for other in paths)
+    }
+    is_first_held_out = named.get(paths[0]) in (VAL, TEST) and TRAIN not in named.values()
+    return {} if is_first_held_out else named
+
+
+def _hold_out_siblings(
+    path: Path, given: list[Path], index: FileIndex, options: SheetOptions, total: Reading
+) -> None:
+    """With train.csv alone, the images of test.csv must not be trained on as blank ones."""
+    is_train = split_in_cell(path.stem) == TRAIN and path.is_file()
+    for other in sorted(path.parent.glob(f"*{path.suffix}")) if is_train else ():
+        if are_other_splits(path.stem, other.stem) and other not in given:
+            with contextlib.suppress(UserError):
+                (sheet,) = read_label_file(other, index, options, total, several=True).sheets
+                if files := set(sheet.files) - {""} - total.covered - total.splits.keys():
+                    total.splits |= dict.fromkeys(files, split_in_cell(other.stem))
+                    total.notes.append(
+                        f"The {len(files):,} images of {other.name} are held out. To read their "
+                        f"labels too, add --labels {other}."
+                    )
+
+
+def _add(total: Reading, later: Reading, name: str, mode: str) -> None:
     """Changes `total`, and adds to the notes of `later`. `mode` is that of --later-sheets."""
     _rename(total, later.renames)
-    is_page = any(sheet.schema.tool == "review" for sheet in later.sheets)
-    is_nameless = not any(statement.annotator for statement in later.statements)
-    if mode == "add" and is_nameless and not is_page:
-        later.statements = [statement._replace(annotator=name) for statement in later.statements]
-    shared = {statement.file for statement in total.statements} & later.covered
-    restated = _restated(total, later, shared) if shared and is_nameless else set()
-    replaced = later.checked | later.cleared
-    if is_page:
-        # A row that only repeats the label shown must not replace the annotators' answers.
-        replaced -= (total.checked | total.cleared) - later.reviewed
-        skipped = (later.chances.keys() - later.reviewed) & total.covered
-        replaced |= later.covered - restated - skipped
-        later.statements = [
-            statement for statement in later.statements if statement.file in replaced
-        ]
-    elif mode == "replace" or (mode == "auto" and is_nameless):
-        _check_corrects(total, later, shared, restated, name, mode)
-        replaced = later.covered
-    else:
-        settled = (total.checked | total.cleared) - replaced
-        later.statements = [s for s in later.statements if s.file not in settled]
-
+    replaced = _settle(total, later, name, mode)
     first = later.reviewed - total.reviewed
     total.before += [statement for statement in total.statements if statement.file in first]
     total.before += [s for s in later.before if s.file in first and s.file not in total.covered]
@@ -43,39 +128,46 @@ def add(total: Reading, later: Reading, name: str, mode: str) -> None:
     total.reviewed = (total.reviewed - (replaced - later.checked - later.cleared)) | later.reviewed
     total.before = [statement for statement in total.before if statement.file in total.reviewed]
 
-    again = {(s.file, cell_key(s.annotator)) for s in later.statements if s.annotator and shared}
-    kept = [
-        statement
-        for statement in total.statements
-        if statement.file not in replaced
-        and (statement.file, cell_key(statement.annotator)) not in again
-    ]
+    named = (s for s in later.statements if s.annotator and total.statements)
+    again = {(statement.file, cell_key(statement.annotator)) for statement in named}
+    kept = [s for s in total.statements if s.file not in replaced]
+    kept = [s for s in kept if (s.file, cell_key(s.annotator)) not in again]
     if count := len(total.statements) - len(kept):
         later.notes.append(f"Earlier answers that it replaces: {count:,}.")
     if moved := [f for f, split in later.splits.items() if total.splits.get(f, split) != split]:
-        later.notes.append(
-            f"Images that it moves to another split: {len(moved):,}, such as {moved[0]}."
-        )
+        later.notes.append(f"Images that change their split: {len(moved):,}, such as {moved[0]}.")
     total.statements = kept + [statement for statement in later.statements if statement.classes]
     total.checked -= replaced
     total.cleared -= replaced
-    for part in (
-        "checked",
-        "cleared",
-        "covered",
-        "splits",
-        "excluded",
-        "groups",
-        "chosen",
-        "apart",
-        "flags",
-    ):
+    for part in _UPDATED:
         getattr(total, part).update(getattr(later, part))
     for hint, cells in later.hints.items():
         total.hints.setdefault(hint, {}).update(cells)
     total.missing = later.missing | total.missing
     total.classes += later.classes
     total.sheets += later.sheets
+
+
+def _settle(total: Reading, later: Reading, name: str, mode: str) -> set[str]:
+    """The images of which `later` replaces every answer. It loses those that change nothing."""
+    is_page = any(sheet.schema.tool == "review" for sheet in later.sheets)
+    is_nameless = not any(statement.annotator for statement in later.statements)
+    vouched, settled = later.checked | later.cleared, total.checked | total.cleared
+    if not is_page and mode == "replace":
+        return later.covered
+    if not is_page and (mode == "add" or not is_nameless):
+        kept = [s for s in later.statements if s.file in vouched or s.file not in settled]
+        later.statements = [s._replace(annotator=name) for s in kept] if is_nameless else kept
+        return vouched
+    # A row that only repeats the label that there is must not replace the annotators' answers.
+    shared = {statement.file for statement in total.statements} & later.covered
+    restated = _restated(total, later, shared)
+    if not is_page:
+        _check_corrects(total, later, shared - restated - vouched, restated, name)
+    skipped = (later.chances.keys() - later.reviewed) & total.covered
+    replaced = (later.covered - restated - skipped) | (vouched - (settled - later.reviewed))
+    later.statements = [statement for statement in later.statements if statement.file in replaced]
+    return replaced
 
 
 def _rename(total: Reading, renames: dict[str, str]) -> None:
@@ -96,7 +188,7 @@ def _restated(total: Reading, later: Reading, files: set[str]) -> set[str]:
     apart = total.apart | later.apart
 
     def most_voted(statements: list[Statement]) -> dict[str, set[str]]:
-        votes: dict[str, collections.Counter] = collections.defaultdict(collections.Counter)
+        votes: dict[str, Any] = collections.defaultdict(collections.Counter)
         for file, classes, _, count in once_each(s for s in statements if s.file in files):
             for name in classes:
                 votes[file][name if name in apart else class_key(name)] += count / len(classes)
@@ -108,27 +200,20 @@ def _restated(total: Reading, later: Reading, files: set[str]) -> set[str]:
 
 
 def _check_corrects(
-    total: Reading, later: Reading, shared: set[str], restated: set[str], name: str, mode: str
+    total: Reading, later: Reading, changed: set[str], restated: set[str], name: str
 ) -> None:
     """Stops unless a sheet that names nobody is plainly a list of corrections."""
-    changed = shared - restated - later.checked - later.cleared
-    for sheet in later.sheets if changed else ():
-        labels, known = sheet.schema.labels, set(map(class_key, total.class_names()))
-        is_guessed = all(role_of(sheet.table.name(at)) is Role.UNKNOWN for at in labels)
-        is_guessed &= not sheet.schema.tool and "label" not in dict(later.flags)
-        if is_guessed and known.isdisjoint(map(class_key, later.class_names())):
+    for _, table, schema, _ in later.sheets if changed else ():
+        is_guessed = all(role_of(table.name(at)) is Role.UNKNOWN for at in schema.labels)
+        known, new = ({*map(class_key, reading.class_names())} for reading in (total, later))
+        if is_guessed and not (schema.tool or "label" in dict(later.flags) or known & new):
             raise UserError(
-                f"{name}: the column {sheet.table.describe(labels)} has none of the earlier "
+                f"{name}: the column {table.describe(schema.labels)} has none of the earlier "
                 "classes. Name it with --label-column, or leave it out with --ignore-column."
             )
-        if (
-            mode == "auto"
-            and total.sheets
-            and sheet.schema.checked is None
-            and len(changed) <= len(restated)
-        ):
+        if total.sheets and len(changed) <= len(restated):
             raise UserError(
-                f"{name} names no annotator, and answers {len(shared):,} images again, of which it "
+                f"{name} names no annotator. It repeats {len(restated):,} earlier labels and "
                 f"changes {len(changed):,}. Give --later-sheets add if each sheet is one person's, "
                 "or --later-sheets replace if it corrects the earlier ones."
             )

@@ -4,7 +4,7 @@ import dataclasses
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from wsc_jax.errors import UserError
 from wsc_jax.fit.intake import columns as guess
@@ -14,16 +14,15 @@ from wsc_jax.fit.intake.paths import has_image_suffix
 from wsc_jax.fit.intake.source import Claim
 from wsc_jax.fit.intake.spelling import is_nothing, parse_number, parse_tick
 from wsc_jax.fit.intake.splits import TEST, TRAIN, is_unassigned, split_in_cell, split_named
-from wsc_jax.fit.intake.table import Table, sample
+from wsc_jax.fit.intake.table import UNCALCULATED, Table, sample
 
-Named = Mapping[str, list[int]]  # the columns that each flag names, as in `SheetOptions.columns`
+Named = dict[str, list[int]]  # the columns that each flag names, as in `SheetOptions.columns`
 # The documented headers, as their letters. No other column drops or weighs an answer.
 _STATUS = re.compile(
     r"(review|annotation|assignment|approval|label)?status"
     r"|(is|was)?(rejected|cancell?ed|skipped|approved|accepted)"
 )
 _WEIGHT = re.compile(r"(label|annotator)?\d*(conf|confidence|certainty)\d*|(n|num)?votes|votecount")
-_EXCLUDED = re.compile(r"(is|to)?exclu(ded?|sion)(reason)?")
 _REVIEW = ("reviewed", "label_before", "draw_chance", "chosen", "spot_check")
 _HEADS_SPLITS = {"split", "usage", "subset", "set", "partition", "phase", "dataset", "use"}
 _HEADS_SUMS = {"total", "sum", "votes", "n", "num", "count"}
@@ -62,6 +61,25 @@ class Sheet(NamedTuple):
     schema: Schema
     files: list[str]  # the image of each row of the table, or ''
 
+    def column(self, at: int | None) -> list[str]:
+        """Blank in the rows that found no image, and in all if there is no such column."""
+        if at is None:
+            return [""] * len(self.files)
+        cells = [
+            file and cell for file, cell in zip(self.files, self.table.column(at), strict=True)
+        ]
+        if UNCALCULATED in cells and at not in self.schema.ignored:
+            raise UserError(
+                f"row {self.table.rows[cells.index(UNCALCULATED)].number} has a formula that was "
+                "saved without its result. Open the workbook in a spreadsheet, and save it again."
+            )
+        return cells
+
+    def parsed(self, at: int | None, parse: Callable[[str], Any]) -> list[Any]:
+        """Each row's value. `parse` sees each distinct cell once, in the order of the rows."""
+        cells = self.column(at)
+        return list(map({cell: parse(cell) for cell in dict.fromkeys(cells)}.get, cells))
+
 
 def guess_schema(
     claim: Claim, tool: str, split: int | None, named: Named, options: SheetOptions, is_first: bool
@@ -73,38 +91,37 @@ def guess_schema(
         raise UserError(f"--label-column names {table.describe([at])}, which holds the {held}.")
     closed = {claim.file, split, *(at for columns in named.values() for at in columns)}
     free = [c for c in every if c.at not in closed and c.share(has_image_suffix) <= 0.8]
-    questions = [column for column in free if column.at in claim.questions]
 
     def take(fits: Callable[[guess.Column], object]) -> tuple[int, ...]:
         taken = [column for column in free if fits(column)]
         free[:] = [column for column in free if column not in taken]
         return tuple(column.at for column in taken)
 
-    def headed(pattern: re.Pattern[str] | str) -> int | None:
+    def headed(pattern: str) -> int | None:
         found = take(lambda column: re.fullmatch(pattern, letters_of(column.header)))
         if len(found) > 1:
             raise _rivals(table, found, "have one role")
         return found[0] if found else None
 
-    checked, excluded = headed("checked"), headed(_EXCLUDED)
+    def is_weight(column: guess.Column) -> bool:
+        is_headed = cells == "names" and _WEIGHT.fullmatch(letters_of(column.header))
+        return bool(is_headed) and column.share(lambda cell: parse_number(cell) is not None) >= 0.5
+
+    checked, excluded = headed("checked"), headed("(is|to)?excluded?")
+    excluded = headed("exclu(ded?|sion)(reason)?") if excluded is None else excluded
     box = headed("box") if options.boxes or tool == "review" else None
     review = {name: headed(letters_of(name)) for name in _REVIEW if tool == "review"}
     cells = {"one-hot": "ticks", "counts": "counts"}.get(options.format, claim.cells)
-    cells = "names" if tool == "review" else cells
+    cells = "names" if tool == "review" or (table.headed("label") and not is_first) else cells
     labels = tuple(sorted(set(named["label"])))
     if not labels and (free or is_first):
         _check_widths(table)
-        asked = (
-            [column for column in questions if column in free]
-            if claim.questions
-            else [column for column in free if column.at not in claim.no_labels]
-        )
         if cells == "names" and not claim.questions and options.format != "sheet":
             cells = "ticks" if guess.is_one_hot(free) else cells
-        chosen = _choose(table, asked, cells, is_asked=bool(claim.questions))
+        asked = set(claim.questions or range(table.width)) - set(claim.no_labels)
+        chosen = _choose(table, [c for c in free if c.at in asked], cells, bool(claim.questions))
         labels = take(lambda column: column in chosen)
-
-    take(lambda column: column.at in claim.questions and column.role is not Role.METADATA)
+    take(lambda column: tool and column.at in claim.questions and column.role is not Role.METADATA)
     people = [column for column in free if column.values and heads_people(column.header)]
     if len(people) != len(labels):  # Else they pair off, as in rater_1, label_1, rater_2, label_2.
         people = sorted(people, key=lambda column: "reviewer" in words(column.header))[:1]
@@ -115,13 +132,7 @@ def guess_schema(
         labels,
         cells,
         annotators=tuple(named["annotator"]) or take(lambda column: column in people),
-        weights=take(
-            lambda column: (
-                cells == "names"
-                and _WEIGHT.fullmatch(letters_of(column.header))
-                and column.share(lambda cell: parse_number(cell) is not None) >= 0.5
-            )
-        ),
+        weights=take(is_weight),
         statuses=take(lambda c: c.at in claim.statuses or _STATUS.fullmatch(letters_of(c.header))),
         split=split,
         group=next(iter(named["group"]), None),
@@ -133,10 +144,8 @@ def guess_schema(
     )
     if len({re.sub(r"\D", "", table.name(at)) for at in schema.weights}) < len(schema.weights):
         raise _rivals(table, schema.weights, "could each weigh the answers")
-    read = {at for columns in schema.roles().values() for at in columns}
-    return dataclasses.replace(
-        schema, ignored=tuple(c.at for c in every if c.values and c.at not in read)
-    )
+    unread = {column.at for column in every if column.values}.difference(*schema.roles().values())
+    return dataclasses.replace(schema, ignored=tuple(sorted(unread)))
 
 
 def _choose(
@@ -166,7 +175,7 @@ def _choose(
 def _check_widths(table: Table) -> None:
     """A delimiter inside a cell without quotes shifts every column after it."""
     width = len(table.header)
-    for row in table.rows if table.kind == "csv" and 0 < width < table.width else ():
+    for row in table.rows if table.kind != "xlsx" and 0 < width < table.width else ():
         if extra := [cell for cell in row.cells[width:] if cell]:
             raise UserError(
                 f"row {row.number} has more cells than the header: {extra[0]!r} is left over. Join "
@@ -178,38 +187,30 @@ def find_split(table: Table, file: int, named: Named) -> tuple[int | None, dict[
     """The split column, if there is one, and the split that each of its cells stands for."""
     closed = {file, *(at for flag in named for at in named[flag])}
     closed -= set(named["group"]).intersection(table.headed("split"))  # Groups may be the splits.
-    rows, found = sample(table.rows), {}
-    for at in sorted(set(range(table.width)) - closed):
-        header = words(table.name(at))
-        is_headed = not _HEADS_SPLITS.isdisjoint(header)
-        yes = split_named(header[1]) if header[:1] == ["is"] and header[1:] else ""
-        may_be = (
-            is_headed or yes or all(is_nothing(c := r.cell(at)) or split_in_cell(c) for r in rows)
-        )
-        # The only column beside the files holds the labels, and train is also a class.
-        if (
-            not may_be
-            or role_of(table.name(at)) is Role.LABEL
-            or not (is_headed or table.width > 2)
-        ):
-            continue
-        cells = {cell for cell in set(table.column(at)) if not is_nothing(cell)}
-        plain = {TRAIN if is_unassigned(cell) else split_named(cell) for cell in cells}
-        is_proven = "" not in plain and ({TRAIN} < plain or (not header and TEST in plain))
-        if yes in (TRAIN, TEST) and cells and None not in map(parse_tick, cells):
-            found[at] = {
-                cell: TEST if parse_tick(cell) == (yes == TEST) else TRAIN for cell in cells
-            }
-        elif is_proven or (
-            is_headed
-            and any(map(split_in_cell, cells))
-            and ("split" in header or TEST in plain or "" not in plain)
-        ):
-            found[at] = {cell: split_in_cell(cell) for cell in cells}
+    found = {at: _splits_in(table, at) for at in range(table.width) if at not in closed}
+    found = {at: meanings for at, meanings in found.items() if any(meanings.values())}
     chosen = [at for at in table.headed("split") if at in found] or list(found)
     if len(chosen) > 1:
         raise _rivals(table, tuple(chosen), "all hold splits")
     return (chosen[0], found[chosen[0]]) if chosen else (None, {})
+
+
+def _splits_in(table: Table, at: int) -> dict[str, str]:
+    header = words(table.name(at))
+    is_headed = not _HEADS_SPLITS.isdisjoint(header)
+    yes = split_named(header[1]) if header[:1] == ["is"] and header[1:] else ""  # as in is_test
+    first = (cell for row in sample(table.rows) if not is_nothing(cell := row.cell(at)))
+    # The only column beside the files holds the labels, and train is also a class.
+    may_be = is_headed or (table.width > 2 and (yes or all(map(split_in_cell, first))))
+    if not may_be or role_of(table.name(at)) is Role.LABEL:
+        return {}
+    cells = {cell for cell in set(table.column(at)) if not is_nothing(cell)}
+    if yes in (TRAIN, TEST) and None not in map(parse_tick, cells):
+        return {cell: TEST if parse_tick(cell) == (yes == TEST) else TRAIN for cell in cells}
+    plain = {TRAIN if is_unassigned(cell) else split_named(cell) for cell in cells}
+    is_proven = "" not in plain and (is_headed or {TRAIN} < plain or (not header and TEST in plain))
+    is_split = is_proven or "split" in header or (is_headed and TEST in plain)
+    return {cell: split_in_cell(cell) for cell in cells} if is_split else {}
 
 
 def _rivals(table: Table, columns: tuple[int, ...], problem: str) -> UserError:

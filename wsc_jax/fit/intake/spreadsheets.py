@@ -2,10 +2,11 @@
 
 import collections
 import re
-from collections.abc import Collection, Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from decimal import Context, Decimal
 
 from wsc_jax.errors import UserError
+from wsc_jax.fit.intake.spelling import cell_key, tidy
 
 # How Excel shortens each month in English, German, French, Spanish, Italian, Portuguese and Dutch.
 _MONTHS = (
@@ -17,7 +18,7 @@ _MONTH = {name: at for at, names in enumerate(_MONTHS, 1) for name in names.spli
 _WORD = rf"(?:{'|'.join(_MONTH)})\.?"
 _SHORT_DATE = rf"\d\d?(?:[-/]|\. ){_WORD}(?:[-/ ]\d+)?|{_WORD}[- ]\d\d|\d+月\d+日|[-\d]+ 00:00:00"
 _DATE = re.compile(
-    rf"({_SHORT_DATE})|\d{{1,4}}([-/.])\d\d?\2\d{{2,4}}|\d\d?:\d\d:00", re.IGNORECASE
+    rf"({_SHORT_DATE})|\d{{1,4}}([-/.])\d\d?\2\d{{2,4}}|0\d:\d\d|\d\d?:\d\d:00", re.IGNORECASE
 )
 _LIKE_A_DATE = re.compile(rf"\d{{1,4}}([-/.:]\d{{1,4}}){{1,2}}|{_WORD}[- ]?\d\d?", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d*)?(e[-+]?\d\d?)?", re.IGNORECASE)
@@ -32,8 +33,8 @@ class Originals:
     def __init__(self, names: Iterable[str]) -> None:
         self._names: dict[Hashable, set[str]] = collections.defaultdict(set)
         for name in names:
-            if _NUMBER.fullmatch(name):
-                number = Decimal(name.replace(",", "."))
+            if _NUMBER.fullmatch(text := name.removesuffix("%")):
+                number = Decimal(text.replace(",", ".")).scaleb(-2 * (text != name), Context(200))
                 rounded = (_SHOWN.plus(number), _KEPT.plus(number), Context(15).plus(number))
                 for key in (number, *rounded) if abs(number) >= 1e11 else (number,):
                     self._names[key].add(name)
@@ -59,11 +60,19 @@ def _dates(cell: str) -> Iterator[Hashable]:
         yield from ((*parts[:at], *parts[at + 1 :]) for at in range(len(parts)))
 
 
+def is_rounded(cell: str) -> bool:
+    return bool(_ROUNDED.fullmatch(cell))
+
+
 def damage_to(cell: str) -> str:
     """What a spreadsheet has plainly made of some other text, or ''."""
-    if _ROUNDED.fullmatch(cell):
-        return "a rounded number"
-    return "a date" if (date := _DATE.fullmatch(cell)) and date[1] else ""
+    is_date = (date := _DATE.fullmatch(cell)) and date[1]
+    return "a date" if is_date else "a rounded number" * is_rounded(cell)
+
+
+def is_fragile(name: str) -> bool:
+    """Whether a class would be refused as damaged, or could become another, as 1.10 does 1.1."""
+    return bool(_DATE.fullmatch(name) or re.fullmatch(r"\d+\.\d+0", name) or is_rounded(name))
 
 
 def damaged(row: int, cell: str, what: str, advice: str = "") -> UserError:
@@ -74,28 +83,34 @@ def damaged(row: int, cell: str, what: str, advice: str = "") -> UserError:
 
 
 def restore_classes(
-    first_rows: dict[str, int], known: Collection[str], has_decimal_commas: bool
-) -> dict[str, str]:
+    rows: Mapping[str, list[int]], known: set[str], has_decimal_commas: bool, notes: list[str]
+) -> dict[str, tuple[str]]:
     """The class that each changed label cell was. Stops where there is not just one."""
     originals, restored = Originals(known), {}
-    cells = [cell for cell in first_rows if cell not in known]
-    pairs = [cell.split(",") for cell in cells if _DECIMAL_COMMA.fullmatch(cell)]
-    wholes = {*first_rows, *known, *(whole for whole, _ in pairs)}
+    cells = [cell for cell in rows if cell not in known]
+    pairs = {cell: cell.split(",") for cell in cells if _DECIMAL_COMMA.fullmatch(cell)}
+    wholes = {*rows, *known, *(whole for whole, _ in pairs.values())}
+    has_lists = any(cell.count(",") > 1 for cell in cells)
+    may_be_sets = any(decimals in wholes for _, decimals in pairs.values())
     is_all_dates = all(map(_DATE.fullmatch, cells)) and not known
     for cell in cells:
-        row, names = first_rows[cell], originals.of(cell)
-        if has_decimal_commas and _DECIMAL_COMMA.fullmatch(cell) and not names:
-            if any(decimals in wholes for _, decimals in pairs):
+        row, names = rows[cell][0], originals.of(cell)
+        if cell in pairs and has_decimal_commas and not (names or has_lists):
+            if may_be_sets:
                 raise UserError(
                     f"row {row}: {cell!r} could be two classes, or a number with a decimal comma. "
                     "Give --separator ',' to split such cells, or write the number with a point."
                 )
-            names = [cell.replace(",", ".")]
+            names = [tidy(cell.replace(",", "."))]
         what = damage_to(cell) or ("a date" if _DATE.fullmatch(cell) and not is_all_dates else "")
         if len(names) == 1:
-            restored[cell] = names[0]
+            restored[cell] = (names[0],)
         elif names:
             raise damaged(row, cell, f"{names[0]!r} or {names[1]!r} as {what or 'a number'}")
         elif what:
             raise damaged(row, cell, what, " Or give the true names with --classes.")
+    changed = [f"{c!r} as {n!r}" for c, (n,) in restored.items() if cell_key(c) != cell_key(n)]
+    notes += [f"Cells that a spreadsheet changed are read back: {', '.join(changed[:5])}."] * bool(
+        changed
+    )
     return restored

@@ -65,7 +65,7 @@ def read_subfolders(index: FileIndex, options: SheetOptions) -> Reading:
 
 def _join_copies(reading: Reading, index: FileIndex) -> None:
     """CVAT saves an image with several labels in the folder of each. They are its candidates."""
-    copies = collections.defaultdict(dict)
+    copies: dict[tuple[str, str], dict[int, str]] = collections.defaultdict(dict)
     for at, (file, (name,), *_) in enumerate(reading.statements):
         with contextlib.suppress(UserError):  # Earlier versions put the label before the name.
             key = file.rpartition("/")[2].removeprefix(f"{name}_"), digest_of(index.root / file)

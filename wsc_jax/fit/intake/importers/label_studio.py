@@ -11,15 +11,15 @@ from wsc_jax.errors import UserError
 from wsc_jax.fit.intake.cells import format_classes
 from wsc_jax.fit.intake.headers import letters_of
 from wsc_jax.fit.intake.nested import load
+from wsc_jax.fit.intake.paths import has_image_suffix
 from wsc_jax.fit.intake.records import Record, cell_of, table_of
 from wsc_jax.fit.intake.source import Claim, Source
 from wsc_jax.fit.intake.spelling import class_key
 from wsc_jax.fit.intake.table import Row, Table, sample
 
 _OWN = re.compile(r"id|annotator|annotation(id|status)|(cre|upd)atedat|leadtime|agreement|history|")
-_RESULT = re.compile(
-    r"choices|taxonomy|\w*labels|rating|number|text"
-)  # the keys of a result's value
+_RESULT = re.compile(r"choices|taxonomy|\w*labels|rating|number|text")  # a result's keys
+_LEVELS = (*"123456789", "last", "all")  # what may follow a tag's name in --label-column
 _ClassPath = tuple[str, ...]  # from the top of a hierarchy
 
 
@@ -34,33 +34,25 @@ def read(source: Source) -> Claim | None:
     else:
         return None
     # The tags and the tasks' own data are named by the user, and share the remaining columns.
-    header, paths = table.header, {}
-    tags = [at for at, name in enumerate(header) if not _OWN.fullmatch(letters_of(name))]
+    header, paths, options = table.header, dict(table.paths), source.options
+    aside = {file, *(at for name in options.ignored_columns for at in table.find(name))}
+    aside |= {at for at, name in enumerate(header) if name.startswith(("_data_", "data.", "meta."))}
     tags = [
-        at for at in tags if at != file and not header[at].startswith(("_data_", "data.", "meta."))
+        at for at, n in enumerate(header) if at not in aside and not _OWN.fullmatch(letters_of(n))
     ]
     rows = [Row(row.number, list(map(row.cell, range(table.width)))) for row in table.rows]
     questions, boxes = [], []
     for at in tags:
         values = {cell: load(table, at, cell) for cell in dict.fromkeys(table.column(at))}
         keys = {key for value in values.values() for key, _ in _results(value)}
-        steps = (name.removeprefix(f"{header[at]}.") for name in source.options.label_columns)
-        if level := next(
-            (
-                step
-                for step in steps
-                if re.fullmatch("[1-9]|last|all", step)
-                and f"{header[at]}.{step}" in source.options.label_columns
-            ),
-            "",
-        ):
-            paths[at] = f"{header[at]}.{level}"
+        level = next((n for n in _LEVELS if f"{header[at]}.{n}" in options.label_columns), "")
+        paths |= {at: f"{header[at]}.{level}"} if level else {}
         cells = _class_cells(table, at, values, level)
         for row in rows:
             row.cells[at] = cells[row.cells[at]]
         questions += [at] * (not keys or not keys.isdisjoint(("choices", "taxonomy")))
         boxes += [at] * any(key.endswith("labels") for key in keys)
-    if not (questions or boxes or source.options.label_columns):
+    if not (questions or boxes or options.label_columns):
         raise UserError(
             "it has no answers to a Choices tag or a Taxonomy tag. Name one with --label-column."
         )
@@ -72,22 +64,16 @@ def read(source: Source) -> Claim | None:
 def _annotations(task: Record, source: Source) -> Iterator[Record]:
     """The rows of the CSV, in which each tag is a column."""
     texts = [value for value in task["data"].values() if isinstance(value, str)]
-    file = next(filter(source.index.find, texts), None) or next(
-        filter(source.index.may_name_image, texts), ""
-    )
+    file = max(texts, key=lambda t: (has_image_suffix(t), bool(source.index.find(t))), default="")
     for annotation in task.get("annotations") or task.get("completions") or [{}]:
         person = annotation.get("completed_by")
+        person = person.get("email") or person.get("id") if isinstance(person, dict) else person
         reviews = sorted(annotation.get("reviews") or (), key=lambda review: review.get("id", 0))
         status = "rejected" if reviews and reviews[-1].get("accepted") is False else ""
-        record = {
-            "file": file,
-            "annotator": person.get("email") or person.get("id")
-            if isinstance(person, dict)
-            else person,
-            "annotation status": "skipped"
-            if annotation.get("was_cancelled") or annotation.get("skipped")
-            else status,
-        }
+        status = (
+            "skipped" if annotation.get("was_cancelled") or annotation.get("skipped") else status
+        )
+        record = {"file": file, "annotator": person, "annotation status": status}
         results = collections.defaultdict(list)
         for result in annotation.get("result") or ():
             if "from_name" in result:

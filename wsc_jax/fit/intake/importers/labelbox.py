@@ -25,7 +25,8 @@ def _items(row: Record, source: Source) -> Iterator[Item]:
     for label in [label for project in row["projects"].values() for label in project["labels"]] or [
         {}
     ]:
-        answers, annotations = collections.defaultdict(list), label.get("annotations", {})
+        answers: dict[str, list[str]] = collections.defaultdict(list)
+        annotations = label.get("annotations", {})
         for asked in annotations.get("classifications", ()):
             picked = asked.get("checklist_answers") or filter(None, [asked.get("radio_answer")])
             answers[asked["name"]] += [answer["name"] for answer in picked]

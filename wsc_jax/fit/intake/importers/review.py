@@ -8,4 +8,4 @@ def read(source: Source) -> Claim | None:
     if not table and not source.is_first:
         table = source.header_with("file", "label", "checked", "excluded")
         table = table if table and len(table.header) == 4 + len(table.headed("split")) else None
-    return table and Claim(table, table.headed("file")[0], table.headed("label")[:1])
+    return Claim(table, table.headed("file")[0], table.headed("label")[:1]) if table else None
