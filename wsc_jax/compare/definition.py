@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from wsc_jax.compare.manifest import LAST_FIVE
+from wsc_jax.compare.manifest import LAST_FIVE, Layout
 from wsc_jax.config.files import packaged_recipes, short_name
 from wsc_jax.config.settings import flatten
 from wsc_jax.errors import UserError, check_choice, suggestion
@@ -26,22 +26,15 @@ class Flags(dict[str, str]):
 
 
 @dataclasses.dataclass(frozen=True)
-class Definition:
+class Definition(Layout):
     name: str  # of the default folder
-    title: str
     layers: dict[Place, list[Any]]  # of each cell that is run
-    rows: list[str]
-    columns: list[str]
+    # The keys that make a cell what it is, and so are never searched.
+    fixed: Mapping[Place, set[str]]
     seeds: Sequence[int] = ()  # if empty, the config's own
     quoted: Mapping[Place, list[float]] = dataclasses.field(default_factory=dict)
-    quoted_metric: str = LAST_FIVE
-    metrics: Sequence[str] = ()  # the tables to print; if empty, the usual ones
-    notes: Sequence[str] = ()  # printed under a table that quotes
     trials: int = 0  # of each cell's search; 0 is no search
-    tuning: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # keys for trials alone
-    # The keys that make a cell what it is, and so are never searched.
-    fixed: Mapping[Place, set[str]] = dataclasses.field(default_factory=dict)
-    ranks: bool = False  # whether the tables give each cell's rank in its column
+    tune_with: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # keys for trials alone
 
     def only(self, texts: Sequence[str]) -> "Definition":
         """The cells that match every text: their row or column holds it, or it is ROW / COLUMN."""
@@ -86,7 +79,7 @@ def from_grid(config: str, grids: Sequence[str], overrides: Mapping[str, str]) -
     columns = combinations(keys[split:])
     layers = {(r, c): [config, columns[c], rows[r]] for r in rows for c in columns}
     fixed = {place: set(axes) for place in layers}
-    return Definition(f"{name}_sweep", name, layers, list(rows), list(columns), fixed=fixed)
+    return Definition(name, list(rows), list(columns), f"{name}_sweep", layers, fixed)
 
 
 def from_file(name: str) -> Definition:
@@ -145,18 +138,27 @@ def _definition(name: str, values: Mapping[str, Any]) -> Definition:
         for column, figure in zip(columns, figures, strict=True):
             quoted[place("QUOTED", (row, column))] = _figure(figure)
     title = (values.get("__doc__") or name).strip().partition("\n")[0].rstrip(".")
-    seeds = list(_typed("SEEDS", values.get("SEEDS", []), list, tuple, range))
-    metric = _typed("QUOTED_METRIC", values.get("QUOTED_METRIC", LAST_FIVE), str)
-    shown = _typed("METRICS", values.get("METRICS", []), list, tuple)
-    shown = [_typed("An entry of METRICS", each, str) for each in shown]
-    notes = _typed("QUOTED_NOTES", values.get("QUOTED_NOTES", []), list, tuple)
-    notes = [_typed("An entry of QUOTED_NOTES", each, str) for each in notes]
-    table = (name, title, layers, list(rows), list(columns))
-    trials = _typed("TUNE_TRIALS", values.get("TUNE_TRIALS", 0), int)
-    tuning = flatten(_typed("TUNE_WITH", values.get("TUNE_WITH", {}), dict))
     fixed = {(r, c): _keys(own[len(base + columns[c]) :]) for (r, c), own in layers.items()}
-    ranks = _typed("RANK_ROWS", values.get("RANK_ROWS", False), bool)
-    return Definition(*table, seeds, quoted, metric, shown, notes, trials, tuning, fixed, ranks)
+
+    def option(where: str, default: Any, *kinds: type) -> Any:
+        return _typed(where, values.get(where, default), *kinds or [type(default)])
+
+    def texts(where: str) -> list[str]:
+        return [
+            _typed(f"An entry of {where}", each, str) for each in option(where, [], list, tuple)
+        ]
+
+    return Definition(
+        *(title, list(rows), list(columns), name, layers, fixed),
+        seeds=list(option("SEEDS", [], list, tuple, range)),
+        quoted=quoted,
+        trials=option("TUNE_TRIALS", 0),
+        tune_with=flatten(option("TUNE_WITH", {})),
+        quoted_metric=option("QUOTED_METRIC", LAST_FIVE),
+        metrics=texts("METRICS"),
+        notes=texts("QUOTED_NOTES"),
+        ranks=option("RANK_ROWS", False),
+    )
 
 
 def _keys(layers: Sequence[Any]) -> set[str]:

@@ -40,16 +40,27 @@ class SweepCell:
 
 
 @dataclasses.dataclass(frozen=True)
-class Manifest:
+class Layout:
+    """What a comparison's tables show, besides their cells."""
+
     title: str
     rows: list[str]
     columns: list[str]
-    cells: list[SweepCell]
+    _: dataclasses.KW_ONLY
     quoted_metric: str = LAST_FIVE
-    metrics: Sequence[str] = ()
-    notes: Sequence[str] = ()  # on the quoted figures
+    metrics: Sequence[str] = ()  # the tables to print; if empty, the usual ones
+    notes: Sequence[str] = ()  # printed under a table that quotes
     tuning: str = ""  # the budget that every cell had, in words
-    ranks: bool = False
+    ranks: bool = False  # whether the tables give each cell's rank in its column
+
+    @property
+    def layout(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(Layout)}
+
+
+@dataclasses.dataclass(frozen=True)
+class Manifest(Layout):
+    cells: list[SweepCell]
 
 
 def cell_name(row: str, column: str) -> str:

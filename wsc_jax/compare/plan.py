@@ -58,8 +58,8 @@ def make_plan(
             settings, changed = _settings(_config(layers, load), overrides)
             start = settings
             if budget:
-                start, _ = _settings(_config([*layers, definition.tuning], load), overrides)
-                fixed = {*definition.fixed[row, column], *definition.tuning, *overrides}
+                start, _ = _settings(_config([*layers, definition.tune_with], load), overrides)
+                fixed = {*definition.fixed[row, column], *definition.tune_with, *overrides}
                 searches[row, column] = start, space_of(start, fixed)
         except UserError as error:
             raise UserError(f"In the cell {cell_name(row, column)}: {error}") from error
@@ -73,10 +73,9 @@ def make_plan(
             cells.append(SweepCell(row, column, [], quoted, sorted(beside)))
     # Seed by seed, so that a sweep stopped early has something in every cell.
     runs.sort(key=lambda run: run.cell.seeds.index(run.settings.seed))
-    table = (definition.title, definition.rows, definition.columns, cells)
-    shown = (definition.quoted_metric, definition.metrics, definition.notes)
+    manifest = Manifest(cells=cells, **definition.layout)
     tuning = budget.in_words() if budget else ""
-    return Plan(Manifest(*table, *shown, tuning, definition.ranks), runs, searches)
+    return Plan(dataclasses.replace(manifest, tuning=tuning), runs, searches)
 
 
 def _config(layers: Sequence[Any], load: Callable[[str], dict[str, Any]]) -> ConfigDict:

@@ -17,7 +17,7 @@ Request = tuple[Comparison, str]  # one table: a comparison and a metric
 
 def choose_tables(comparisons: Sequence[Comparison], metrics: Sequence[str]) -> list[Request]:
     """Without `metrics`, each comparison's usual ones."""
-    if known := sorted(set().union(*(comparison.metrics() for comparison in comparisons))):
+    if known := sorted(set().union(*(each.known_metrics() for each in comparisons))):
         for metric in metrics:
             if metric.startswith(("linear_probe", "knn")) and "knn_accuracy" not in known:
                 raise UserError(

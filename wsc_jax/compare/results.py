@@ -6,9 +6,9 @@ import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from wsc_jax.compare.manifest import FAILURE, LAST_FIVE, MANIFEST, read_manifest
+from wsc_jax.compare.manifest import FAILURE, MANIFEST, Layout, read_manifest
 from wsc_jax.errors import UserError
-from wsc_jax.store.folder import RunFolder
+from wsc_jax.store.folder import RunFolder, flatten
 from wsc_jax.store.provenance import read_provenance
 
 logger = logging.getLogger(__name__)
@@ -42,18 +42,10 @@ class CellResult:
 
 
 @dataclasses.dataclass(frozen=True)
-class Comparison:
-    title: str
-    rows: list[str]
-    columns: list[str]
+class Comparison(Layout):
     cells: dict[tuple[str, str], CellResult]
-    quoted_metric: str = LAST_FIVE
-    asked_metrics: Sequence[str] = ()  # by the sweep file
-    quoted_notes: Sequence[str] = ()
-    tuning: str = ""
-    ranks: bool = False
 
-    def metrics(self) -> set[str]:
+    def known_metrics(self) -> set[str]:
         return {name for cell in self.cells.values() for run in cell.runs for name in run.numbers}
 
 
@@ -74,12 +66,9 @@ def read_sweep(folder: RunFolder) -> Comparison:
     manifest, cells = read_manifest(folder), {}
     for cell in manifest.cells:
         runs = [_read_run(cell.folder(folder, seed)) for seed in cell.seeds]
-        result = CellResult(cell.row, cell.column, runs, cell.quoted, cell.changed)
-        cells[cell.place] = result
+        cells[cell.place] = CellResult(cell.row, cell.column, runs, cell.quoted, cell.changed)
     warn_of_changed_code(run.folder for cell in cells.values() for run in cell.runs if run.finished)
-    table = (manifest.title, manifest.rows, manifest.columns, cells)
-    shown = (manifest.quoted_metric, manifest.metrics, manifest.notes)
-    return Comparison(*table, *shown, manifest.tuning, manifest.ranks)
+    return Comparison(cells=cells, **manifest.layout)
 
 
 def _search(folder: RunFolder, depth: int = 3) -> Iterator[RunFolder]:
@@ -99,15 +88,15 @@ def _read_run(folder: RunFolder) -> RunResult:
     timing = folder.read_json("timing.json") if folder.has("timing.json") else {}
     numbers = {
         name: value
-        for name, value in _dotted({**timing, **summary}).items()
+        for name, value in flatten({**timing, **summary}).items()
         if type(value) in (int, float)
     }
     return RunResult(folder, True, False, bool(summary.get("vanished_classes")), numbers)
 
 
 def _group(folders: Sequence[RunFolder]) -> Comparison:
-    stored = [_dotted(folder.read_json("config.json")) for folder in folders]
-    configs = [_experiment_keys(config) for config in stored]
+    stored = [flatten(folder.read_json("config.json")) for folder in folders]
+    configs = list(map(_experiment_keys, stored))
     differing = [
         key
         for key in dict.fromkeys(key for config in configs for key in config)
@@ -132,15 +121,6 @@ def _experiment_keys(config: Mapping[str, Any]) -> dict[str, Any]:
         for key, value in config.items()
         if key not in REPEAT_KEYS and (uses_wsc or not key.startswith("wsc."))
     }
-
-
-def _dotted(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    # Not `config.settings.flatten`, whose module takes seconds to import.
-    flat = {}
-    for name, value in values.items():
-        is_section = isinstance(value, dict)
-        flat.update(_dotted(value, f"{prefix}{name}.") if is_section else {prefix + name: value})
-    return flat
 
 
 def warn_of_changed_code(runs: Iterable[RunFolder]) -> None:

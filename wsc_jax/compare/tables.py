@@ -43,11 +43,11 @@ class ResultTable:
 
 def default_metrics(comparison: Comparison) -> list[str]:
     """The sweep file's; or the last five epochs and the best, of the test set if there is one."""
-    known = comparison.metrics()
-    if comparison.asked_metrics:
-        for metric in comparison.asked_metrics if known else ():
+    known = comparison.known_metrics()
+    if comparison.metrics:
+        for metric in comparison.metrics if known else ():
             check_choice("An entry of the sweep's METRICS", metric, sorted(known))
-        return list(comparison.asked_metrics)
+        return list(comparison.metrics)
     if known and not known & {"test_accuracy_last5", "validation_accuracy_last5"}:
         return ["train_loss"]
     split = "validation" if known and "test_accuracy_last5" not in known else "test"
@@ -154,7 +154,7 @@ def _notes(comparison: Comparison, metric: str, quotes: bool) -> Iterator[str]:
         yield f"{FAILED} A run failed with a loss that was not finite, and is not in the mean."
     if quotes:
         yield "Quoted figures are the paper's, and were not measured here."
-        yield from comparison.quoted_notes
+        yield from comparison.notes
     changed = sorted({key for cell in cells if cell.quoted for key in cell.changed})
     if changed and metric == comparison.quoted_metric:
         yield (

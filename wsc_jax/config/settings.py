@@ -13,6 +13,7 @@ from wsc_jax.errors import UserError, check_choice, check_range, suggestion
 from wsc_jax.methods import METHODS, Method
 from wsc_jax.methods.wsc_options import WSCOptions
 from wsc_jax.models.network import ModelSpec
+from wsc_jax.store.folder import flatten
 from wsc_jax.training.optimizer import OptimizerSpec
 
 # These say where data lies and how it travels, or when to stop, log or save. They do not change
@@ -97,15 +98,6 @@ def default_config() -> ConfigDict:
     """Every key at its default. The config is locked, so a misspelt key is an error."""
     sections = {name: dataclasses.asdict(METHODS[name].Options()) for name in _method_sections()}
     return ConfigDict({**Settings().to_dict(), **sections}).lock()
-
-
-def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested sections as dotted keys."""
-    flat = {}
-    for name, value in values.items():
-        is_section = isinstance(value, Mapping | ConfigDict)
-        flat.update(flatten(value, f"{prefix}{name}.") if is_section else {prefix + name: value})
-    return flat
 
 
 def unknown_key(key: str) -> UserError:

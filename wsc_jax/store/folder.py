@@ -109,6 +109,15 @@ class RunFolder:
             ) from error
 
 
+def flatten(values: Any, prefix: str = "") -> dict[str, Any]:
+    """The nested sections of a config or a summary as dotted keys."""
+    flat: dict[str, Any] = {}
+    for name, value in values.items():
+        is_section = hasattr(value, "items")
+        flat.update(flatten(value, f"{prefix}{name}.") if is_section else {prefix + name: value})
+    return flat
+
+
 def json_bytes(content: Mapping[str, Any]) -> bytes:
     return (json.dumps({"format_version": FORMAT_VERSION, **content}, indent=1) + "\n").encode()
 

@@ -13,7 +13,7 @@ import contextlib
 import hashlib
 import json
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 
 import numpy as np
 from etils import epath
@@ -24,6 +24,7 @@ from wsc_jax.labels import WeakLabels
 
 Content = dict[str, Any]
 Beside = Callable[[str], Content]  # another file of the folder in today's form; empty if absent
+Step = Callable[[Content, Beside], Content]
 
 UNSTAMPED = -1  # the stamp of a fit that was stored without one
 # What wsc_jax may have written in a run folder that has no `written.json`.
@@ -32,15 +33,7 @@ UNRECORDED_RESULTS = (
     *("images.json", "beliefs.npz", "audit.csv", "audit.html"),
 )
 
-
-class Step(NamedTuple):
-    names: tuple[str, ...]
-    before: int  # the first format that has no need of it
-    apply: Callable[[Content, Beside], Content]
-
-
-_STEPS: list[Step] = []
-_Apply = TypeVar("_Apply", bound=Callable[[Content, Beside], Content])
+_STEPS: list[tuple[tuple[str, ...], int, Step]] = []
 
 
 def upgraded(name: str, content: Content, path: PathLike, beside: Beside = lambda _: {}) -> Content:
@@ -58,9 +51,9 @@ def upgraded(name: str, content: Content, path: PathLike, beside: Beside = lambd
             f"{FORMAT_VERSION}. Upgrade wsc_jax."
         )
     try:
-        for step in _STEPS:
-            if name in step.names and version < step.before:
-                content = step.apply(content, beside)
+        for names, before, step in _STEPS:
+            if name in names and version < before:
+                content = step(content, beside)
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise UserError(
             f"{path} is damaged, or from another run than the files beside it ({error!r}). "
@@ -69,12 +62,12 @@ def upgraded(name: str, content: Content, path: PathLike, beside: Beside = lambd
     return content
 
 
-def _step(*names: str, before: int) -> Callable[[_Apply], _Apply]:
-    """Registers a step. Steps are taken in the order in which they stand here."""
+def _step(*names: str, before: int) -> Callable[[Step], Step]:
+    """Registers a step for the formats under `before`. Steps are taken in the order they stand."""
 
-    def register(apply: _Apply) -> _Apply:
-        _STEPS.append(Step(names, before, apply))
-        return apply
+    def register(step: Step) -> Step:
+        _STEPS.append((names, before, step))
+        return step
 
     return register
 
@@ -259,6 +252,27 @@ def first_page(
     content = json.dumps(rows, separators=(",", ":")) + json.dumps(list(class_names))
     key = hashlib.sha256(content.encode()).hexdigest()
     return {"storageKey": f"wsc-audit-{key}", "leftOut": left_out}
+
+
+# The estimator.
+
+
+def estimator_state(state: Content) -> Content:
+    """Of a pickled `WeakLabelClassifier`. Before format 4 it had no version, and held objects."""
+    return upgraded("estimator", {"format_version": 3, **state}, "This pickled estimator")
+
+
+@_step("estimator", before=4)
+def _estimator(state: Content, _: Beside) -> Content:
+    state = state | {"look_alikes": False}
+    if "_head" not in state:  # It was not fitted.
+        return state
+    checks = state.get("_checks")  # Format 2 did not keep its labels.
+    return state | {
+        "_head": state["_head"]._asdict(),
+        "_checks": checks and vars(checks) | {"order": tuple(checks.order or ())},
+        "groups_": np.full(len(state["label_scores_"]), -1),
+    }
 
 
 # Exports.
