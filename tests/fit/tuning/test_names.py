@@ -97,8 +97,7 @@ def test_the_published_text_tower_gives_pytorchs_vectors():
     except UserError as error:
         pytest.skip(str(error))
     assert (tokens.shape, unknown.any(), tokens[1, -1]) == ((2, 64), False, 1)
-    assert (tokens[0, 5:] == 1).all()
-    assert tokens[0, 0] == tokens[0, 3] != tokens[0, 4] == tokens[1, 0]
+    assert tokens[0].tolist() == [262, 266, 1304, 267, 262, 266, 2783] + [1] * 57
     with torch.no_grad():
         tower = transformers.SiglipTextModel.from_pretrained(path.parent)
         wanted = tower(input_ids=torch.tensor(tokens[:1])).pooler_output.numpy()

@@ -18,7 +18,8 @@ from wsc_jax.models.flax_transformer import JaxOps
 from wsc_jax.models.pretrained import Pretrained
 from wsc_jax.progress import progress_bar
 
-BATCH_SIZE, SMOOTHING, WARM_UP = 32, 0.1, 0.1
+BATCH_SIZE, SMOOTHING = 32, 0.1
+WARM_UP = 12  # steps; a first one at the full rate undoes what was pretrained
 # At their peaks. A matrix moves by this share of its own norm, so one rate suits every encoder.
 RATES = {"matrices": 0.014, "head": 3e-3, "rest": 6e-4}
 MOMENTUM, MEMORY, DAMPING, STEPS_A_ROOT = 0.85, 0.9, 0.02, 12  # of `whitened_momentum`
@@ -82,7 +83,7 @@ class LastBlocks:
                 if self.weights.is_transformer:  # Shuffled, so that any first few are a fair draw.
                     draws = rng.random(x.shape[:2]) * (np.arange(x.shape[1]) > 0)
                     x = x[np.arange(len(x))[:, None], draws.argsort(axis=1)]
-                rate = min((step + 1) / WARM_UP, (steps - step) / (1 - WARM_UP), steps) / steps
+                rate = min((step + 1) / WARM_UP, (steps - step) / max(steps - WARM_UP, WARM_UP))
                 inputs = (self._frozen, x, np.float32(targets[batch]), offsets[batch], rate)
                 params, state, loss = self._step(params, state, *inputs)
                 losses.append(float(loss))
