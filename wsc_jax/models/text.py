@@ -18,7 +18,7 @@ from wsc_jax.models.transformer import Architecture
 from wsc_jax.progress import progress_bar
 
 TOKENS = 64  # It was trained on this length with no mask, and other lengths give nonsense.
-END, UNKNOWN = "</s>", "<unk>"
+END, UNKNOWN = "</s>", ("<unk>", "<0x")  # A letter that it does not know becomes its bytes.
 BATCH_SIZE = 4
 
 
@@ -31,8 +31,9 @@ def tokenised(source: str, phrases: Sequence[str]) -> tuple[np.ndarray, np.ndarr
         raise UserError(f"{path} is damaged ({error}). Download it again.") from error
     tokenizer.enable_truncation(TOKENS)
     tokenizer.enable_padding(pad_id=tokenizer.token_to_id(END), pad_token=END, length=TOKENS)
-    tokens = np.array([tokenizer.encode(phrase).ids for phrase in phrases])
-    return tokens, (tokens == tokenizer.token_to_id(UNKNOWN)).any(axis=1)
+    encoded = [tokenizer.encode(phrase) for phrase in phrases]
+    unknown = [any(token.startswith(UNKNOWN) for token in each.tokens) for each in encoded]
+    return np.array([each.ids for each in encoded]), np.array(unknown)
 
 
 def text_vectors(source: str, architecture: Architecture, tokens: np.ndarray) -> np.ndarray:

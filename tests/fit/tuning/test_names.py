@@ -93,10 +93,10 @@ def test_the_published_text_tower_gives_pytorchs_vectors():
     try:
         path = model_file(names.WEIGHTS, "model.safetensors")
         model_file(names.WEIGHTS, "config.json")
-        tokens, unknown = text.tokenised(names.WEIGHTS, ["A photo of a cat!", "cat " * 99])
+        tokens, unknown = text.tokenised(names.WEIGHTS, ["A photo of a cat!", "猫 " * 99])
     except UserError as error:
         pytest.skip(str(error))
-    assert (tokens.shape, unknown.any(), tokens[1, -1]) == ((2, 64), False, 1)
+    assert (tokens.shape, unknown.tolist(), tokens[1, -1]) == ((2, 64), [False, True], 1)
     assert tokens[0].tolist() == [262, 266, 1304, 267, 262, 266, 2783] + [1] * 57
     with torch.no_grad():
         tower = transformers.SiglipTextModel.from_pretrained(path.parent)
