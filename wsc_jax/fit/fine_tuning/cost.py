@@ -3,9 +3,9 @@
 import numpy as np
 
 from wsc_jax.estimator.learning import Learnt
+from wsc_jax.fit.embedding.batches import usable_cores
 from wsc_jax.fit.embedding.extractor import is_on_cpu
 from wsc_jax.fit.inputs import FitOptions, LabeledFeatures
-from wsc_jax.fit.embedding.batches import usable_cores
 
 WEAK_BELOW, FEWEST_LABELS = 0.85, 200
 # The whole command's, by `benchmarks.fit.fine_tuning`, for each token and squared unit of width.
