@@ -58,7 +58,7 @@ def get_config():
 
 @pytest.fixture(autouse=True)
 def commands_leave_jax_as_it_is(monkeypatch):
-    for command in ("train", "predict", "export"):
+    for command in ("train", "common"):
         monkeypatch.setattr(f"wsc_jax.cli.{command}.start_jax", lambda: None)
 
 

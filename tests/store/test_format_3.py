@@ -25,7 +25,7 @@ SMALL = (
 
 @pytest.fixture
 def stored(tmp_path, monkeypatch):
-    for command in ("sweep", "tune", "export"):
+    for command in ("sweep", "tune", "common"):
         monkeypatch.setattr(f"wsc_jax.cli.{command}.start_jax", lambda: None)
     return shutil.copytree(FIXTURES, tmp_path / "stored", ignore=lambda *_: ["whole", "page"])
 
