@@ -55,7 +55,8 @@ def show(tab, tmp_path):
         return tab
 
     yield open_audit
-    tab.evaluate("localStorage.clear(), sessionStorage.clear()")
+    if tab.url != "about:blank":
+        tab.evaluate("localStorage.clear(), sessionStorage.clear()")
     tab.set_viewport_size(WINDOW)
     tab.goto("about:blank")
     for event, listener in listeners.items():

@@ -41,6 +41,7 @@ from wsc_jax.fit.audit.pictures import (
 from wsc_jax.fit.intake import format_classes
 from wsc_jax.images.sources import split_box
 from wsc_jax.store.tables import as_text
+from wsc_jax.store.upgrade import first_page
 
 ASSETS = resources.files("wsc_jax.fit.audit") / "assets"
 WHOLE_PAGE = "audit-all-pictures.html"
@@ -178,7 +179,7 @@ def page_data(findings: Findings, pictures: Pictures) -> str:
         group_cells = [cells[group] for group in findings.named_groups]
     data = {
         "storageKey": f"wsc-review-{_identity(findings)}",
-        "firstPage": first_page(findings, file_cells, given_cells),
+        "firstPage": _first_page(findings, file_cells, given_cells),
         "classes": list(findings.class_names),
         "files": list(files),
         "given": given,
@@ -273,41 +274,17 @@ def _cell(text: str) -> str:
     return line.getvalue().removesuffix("\r\n")
 
 
-def first_page(
+def _first_page(
     findings: Findings, file_cells: Sequence[str], given_cells: Sequence[str]
 ) -> dict[str, Any]:
-    """The storage key of format 1's page, and the rows it had no room for, which a tick accepted.
-
-    This repeats that page, caps included, and must never change.
-    """
-    left_out = _left_out(findings)
-    section_of = {row: name for name, rows in left_out.items() for row in rows}
-    cells = zip(file_cells, given_cells, findings.suggested.tolist(), strict=True)
-    rows = [(*row_cells, section_of.get(row, "")) for row, row_cells in enumerate(cells)]
+    """Where the first version of the page would have stored its decisions, and what they meant."""
+    if not findings.has_model:
+        return {"storageKey": ""}
     differing = np.flatnonzero(findings.suggested != findings.offered).tolist()
-    content = json.dumps(rows, separators=(",", ":")) + json.dumps(list(findings.class_names))
+    said = (file_cells, given_cells, findings.class_names, findings.labels, findings.posterior)
     return {
-        "storageKey": f"wsc-audit-{hashlib.sha256(content.encode()).hexdigest()}",
-        "leftOut": {name: sorted(rows) for name, rows in left_out.items()},
+        **first_page(*said),
         "suggested": {row: int(findings.suggested[row]) for row in differing},
-        # That key names no run, so a later run may match it without ever having had such a page.
+        # Its key names no run, so a later run may match it without ever having had such a page.
         "mayBeOwn": not findings.identity,
-    }
-
-
-def _left_out(findings: Findings) -> dict[str, list[int]]:
-    candidates, labeled = findings.labels
-    score = np.minimum((findings.posterior * ~candidates).sum(axis=1), 1.0)
-    ranking = np.lexsort((findings.confidence, -score))
-    suspect = findings.overruled | (score >= 0.5)
-    runners_up = ranking[(labeled & ~findings.ambiguous & ~suspect)[ranking]]
-    suspect[runners_up[: max(12 - suspect.sum(), 0)]] = True
-    least_confident = np.argsort(findings.confidence, kind="stable")
-    return {
-        name: order[members[order]][cap:].tolist()
-        for name, members, order, cap in [
-            ("suspect", suspect, ranking, 360),
-            ("ambiguous", findings.ambiguous & ~suspect, least_confident, 120),
-            ("blank", ~labeled, least_confident, 120),
-        ]
     }

@@ -54,7 +54,8 @@ def describe(findings: Findings, page: str, table: str) -> str:
     if findings.counted.any():
         lines.append(f"Review the labels in {page}; {table} ranks every image.")
     if count := len(findings.asked):
-        lines.append(f"The tab Label next of {page} has the {count} images most worth a label.")
+        where = "The page's" if findings.counted.any() else f"Open {page}. Its"
+        lines.append(f"{where} tab Label next has the {count} images that are most worth a label.")
     return "\n".join(lines)
 
 
@@ -67,7 +68,7 @@ def headline(findings: Findings) -> str:
     elif not findings.has_model:
         return findings.caution
     elif reason := findings.no_rate_because:
-        known = f"{reason} So the share of wrong labels is not estimated."
+        known = f"{reason} The share of wrong labels is not estimated."
     elif findings.error_rate_interval is None:
         known = f"About {findings.error_rate:.0%} of the labels look wrong."
     else:

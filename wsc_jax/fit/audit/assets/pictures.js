@@ -5,6 +5,7 @@ import { byId, element } from "./dom.js";
 
 const TINY_SIDE = 64;
 const SHARP_SIDE = 176; // a smaller thumbnail is blurred on a card
+const NOT_HERE = `Not in this page.${audit.sheet.hasFit ? " wsc audit --all-pictures writes one that has it." : ""}`;
 const thumbnails = byId("thumbnails").textContent.split(",");
 const pictureNumber = new Map(audit.pictured.map((row, number) => [row, number]));
 const previewOf = (number) => `${audit.previewFolder}/${audit.previews[number]}`;
@@ -44,7 +45,7 @@ export function pictureOf(row, large = false) {
   if (number !== undefined && !audit.previews[number]) return missing("Image moved, changed or unreadable");
   const original = () => `${audit.imageFolder}/${audit.files[row].split("/").map(encodeURIComponent).join("/")}`;
   const image = number === undefined ? element("img", { alt: "", src: original() }) : imageOf(number, large);
-  const lacking = number === undefined ? "Not in this page" : `Needs the ${audit.previewFolder} folder beside this page`;
+  const lacking = number === undefined ? NOT_HERE : `Needs the ${audit.previewFolder} folder beside this page`;
   image.onerror = () => image.replaceWith(missing(lacking));
   return image;
 }

@@ -11,7 +11,7 @@ export function drawSpotCheck() {
   const [row, goal] = [currentRow(), state.listed.length];
   const aim = audit.checkedRate ? "more labels, to narrow the figures" : "labels, and know how many are wrong";
   setText(byId("spot-title"), `Check ${count(goal)} ${aim}`);
-  drawQuestion("spot", digitClasses().length ? "Find its class…" : "Choose its class…");
+  drawQuestion("spot", digitClasses().length ? "Type its class…" : "Choose its class…");
   byId("spot-more").hidden = goal === audit.sections.spot.length;
   setText(byId("spot-more"), `Check ${Math.min(audit.draw.size, audit.sections.spot.length - goal)} more`);
   const hasExamples = row !== undefined && audit.pictured.length;
