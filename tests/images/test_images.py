@@ -9,8 +9,9 @@ import pytest
 from PIL import Image
 
 from wsc_jax.errors import UserError
-from wsc_jax.images.decoding import fades_on_white
-from wsc_jax.images.files import ImageFiles, list_images, load_image, load_photo, scan_images
+from wsc_jax.images.decoding import Decoding
+from wsc_jax.images.files import ImageFiles, load_image, load_photo, scan_images
+from wsc_jax.images.listing import list_images
 from wsc_jax.store.folder import RunFolder
 from wsc_jax.store.written import publish
 
@@ -125,11 +126,10 @@ def test_marks_of_any_shade_show_on_the_contrasting_ground(tmp_path, name, ink, 
     image.paste((ink, ink, ink, 255), (0, 0, 4, 8))
     mode = name.partition(".")[0].upper()
     image.convert(mode).save(tmp_path / name, lossless=True)
-    shown = load_image(tmp_path / name, 8, ground="contrast")
+    shown = load_image(tmp_path / name, 8, decoding=Decoding())
     np.testing.assert_array_equal(shown[0, [0, 7], 0], [ink, ground])
     np.testing.assert_array_equal(load_photo(tmp_path / name, 8), shown)
     assert load_image(tmp_path / name, 8)[0, 7, 0] == 255
-    assert fades_on_white(tmp_path / name) == (ground != 255)
 
 
 def test_scan_names_bad_files_and_duplicates(tmp_path):

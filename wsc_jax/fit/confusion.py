@@ -5,6 +5,7 @@ import io
 import warnings
 from collections.abc import Sequence
 from importlib import resources
+from typing import Any
 
 import numpy as np
 from matplotlib import font_manager
@@ -27,7 +28,7 @@ def draw_confusion(confusion: np.ndarray, names: Sequence[str]) -> bytes:
         text = f"{count:.0f}" * bool(count)
         axes.text(column, row, text, ha="center", va="center", color=colour, size=8)
     labels = [names[at][:LONGEST_NAME] + "…" * (len(names[at]) > LONGEST_NAME) for at in shown]
-    style = {"parse_math": False, "fontfamily": _fonts()}
+    style: dict[str, Any] = {"parse_math": False, "fontfamily": _fonts()}
     axes.set_xticks(range(len(shown)), labels, rotation=45, ha="right", **style)
     axes.set_yticks(range(len(shown)), labels, **style)
     title = f"The {len(shown)} most confused of {len(names):,} classes" * (len(shown) < len(names))

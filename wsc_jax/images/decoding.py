@@ -101,10 +101,6 @@ def read(source: Source, size: int | None, decoding: Decoding) -> Picture:
         return _read(io.BytesIO(bare), size, decoding)
 
 
-def decode(source: Source, size: int | None, ground: str = "white") -> Image.Image:
-    return read(source, size, Decoding(ground, plain=True)).image
-
-
 def describe(source: Source, decoding: Decoding = PLAIN) -> tuple[int, int, bool]:
     """The upright image's height and width, and whether it is grey, mostly from its header."""
     # Decoding mends what it can, and names the rest.
@@ -251,14 +247,6 @@ def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
         change = np.asarray(transform.apply(probe), int) - np.asarray(probe.convert("RGB"))
         return transform if np.abs(change).max() > 1 else None
     return None
-
-
-def fades_on_white(source: Source) -> bool:
-    """Whether much of an image is white marks on a clear ground."""
-    with contextlib.suppress(Exception), opened(source) as stream:
-        image = _open(stream)
-        return image.has_transparency_data and _has_white_marks(image.convert("RGBA"))
-    return False
 
 
 def _has_white_marks(image: Image.Image) -> bool:

@@ -38,7 +38,6 @@ def load_image(
     exact: bool = False,
     decoding: Decoding = PLAIN,
     draft: bool = False,
-    ground: str | None = None,
 ) -> np.ndarray:
     """The upright image as `uint8[size, size, 3]`: its centre square, or all of it, stretched.
 
@@ -46,7 +45,7 @@ def load_image(
     centre square that need not be `exact`, and down to twice the size for a `draft`.
     """
     least = 2 * size if draft else None if whole or exact else size
-    image = _image(source, least, Decoding(ground, plain=True) if ground else decoding)
+    image = _image(source, least, decoding)
     if whole:
         return scale_image(image, size)
     width, height = image.size
@@ -101,7 +100,6 @@ class ImageFiles:
     exact: bool = False
     decoding: Decoding = PLAIN
     draft: bool = False
-    ground: str | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -116,13 +114,7 @@ class ImageFiles:
         images = np.empty((*index.shape, *self.shape[1:]), np.uint8)
         for position, row in np.ndenumerate(index):
             images[position] = load_image(
-                self.paths[row],
-                self.size,
-                self.whole,
-                self.exact,
-                self.decoding,
-                self.draft,
-                self.ground,
+                self.paths[row], self.size, self.whole, self.exact, self.decoding, self.draft
             )
         return images
 

@@ -33,6 +33,13 @@ class Box(NamedTuple):
     def __str__(self) -> str:
         return " ".join(map(str, self))
 
+    def overlap(self, other: "Box") -> float:
+        """The intersection over the union."""
+        across = min(self.left + self.width, other.left + other.width) - max(self.left, other.left)
+        down = min(self.top + self.height, other.top + other.height) - max(self.top, other.top)
+        shared = max(across, 0) * max(down, 0)
+        return shared / (self.width * self.height + other.width * other.height - shared)
+
     @classmethod
     def parse(cls, text: str) -> "Box":
         if not re.fullmatch(r"\s*(\d+\s+){3}\d+\s*", text):
@@ -130,7 +137,7 @@ def digest_of(source: Source) -> str:
         photo = _DIGESTS.get(version_of(source.photo), lambda: digest_of(source.photo))
         return hashlib.sha256(f"{photo} {source.box}".encode()).hexdigest()
     with opened(source) as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore
 
 
 def version_of(source: Path | ParquetRow) -> Hashable:
@@ -151,7 +158,7 @@ class Recent:
 
     def get(self, key: Hashable, compute: Callable[[], Any]) -> Any:
         with self._lock:
-            slot = self._slots[key] = self._slots.pop(key, None) or [threading.Lock()]
+            slot = self._slots[key] = self._slots.pop(key, [threading.Lock()])
             if len(self._slots) > self._count:
                 self._slots.popitem(last=False)
         with slot[0]:

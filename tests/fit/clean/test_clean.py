@@ -215,11 +215,12 @@ CAT, DOG = "#xywh=10,20,30,10", "#xywh=50,5,20,40"
 @pytest.mark.parametrize("write", FORMATS)
 def test_boxes_come_back_in_their_format(tmp_path, write, is_inside):
     write_photos(source := tmp_path / "in", [*BOXES, "sky.png"])
-    extra = [("cat", 10, 20, 30, 10), ("cat", 5, 5, 0, 0)]
+    extra = [("cat", 10, 20, 30, 10), ("cat", 5, 5, 0, 0), ("dog", 52, 9, 18, 36)]
     labels = write(source, BOXES | {"2.png": BOXES["2.png"] + extra, "sky.png": []})
     at, out = "images/" * is_inside, tmp_path / "out"
     sheet = review(tmp_path, {f"{at}0.png{CAT}": "fox", f"{at}1.png{DOG}": None})
     twins = [[f"{at}3.png{box}", f"{at}4.png{box}"] for box in (CAT, DOG)]
+    twins.append([f"{at}2.png{DOG}", f"{at}2.png#xywh=52,9,18,36"])
     table = clean(
         source if is_inside else source / "images", [labels, sheet], out, 0.25, twins, boxes=True
     )

@@ -76,11 +76,10 @@ def write_sheet(target: Target, folder: LabeledFolder, rows: list[Row]) -> None:
         for record in records
     ]
     if suffix == ".parquet":
-        from pyarrow import parquet, table
+        import pyarrow.parquet
 
-        parquet.write_table(
-            table({n: [r.get(n) for r in records] for n in header}), target.file(sheet)
-        )
+        cells = {name: [record.get(name) for record in records] for name in header}
+        pyarrow.parquet.write_table(pyarrow.table(cells), target.file(sheet))
     elif suffix in (".json", ".jsonl"):
         objects = [dict(zip(header, line, strict=True)) for line in lines]
         texts = map(json.dumps, objects if suffix == ".jsonl" else [objects])
@@ -153,6 +152,7 @@ def _label_codec(stored: Any, column: str, names: list[str] | None, rows: list[R
     features = about.get("info", {}).get("features") or {}
     kind = stored.field(column).type if column in stored.names else pyarrow.string()
     is_list, blank = "list<" in str(kind), None
+    values: dict[str, Any]
     if names is not None:
         feature = features[column]
         feature = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
@@ -186,7 +186,8 @@ def write_boxes(target: Target, folder: LabeledFolder, rows: list[Row]) -> list[
     root, by_name, more = folder.root, {row.name: row for row in rows}, []
     paths = [document.path.absolute() for document in folder.boxes]
     are_inside = all(path.is_relative_to(root) for path in paths)
-    files, is_split = {}, len({row.split for row in rows if not row.left_out}) > 1
+    files: dict[str, bytes] = {}
+    is_split = len({row.split for row in rows if not row.left_out}) > 1
     for document, path in zip(folder.boxes, paths, strict=True):
         parts = collections.defaultdict(list)
         for photo in (photo for photo in document.photos if photo.file):

@@ -99,7 +99,9 @@ def _leave_out_twins(rows: list[Row], findings: Findings) -> None:
     for own in sorted((own for own in photos.values() if twins[own].max() >= 0), key=expendability):
         copies = [(rows[at], kept[twins[at]]) for at in own if twins[at] in kept]
         if 2 * len(copies) <= len(own):
-            kept |= {twins[at]: rows[at] for at in own if twins[at] >= 0 and twins[at] not in kept}
+            for at in sorted((at for at in own if twins[at] >= 0), key=lambda at: rank.get(at, 0)):
+                if _is_drawn_again(rows[at], first := kept.setdefault(twins[at], rows[at])):
+                    rows[at].left_out = f"drawn twice: {first.name}"
             continue
         for at in own:
             rows[
@@ -118,6 +120,12 @@ def _leave_out_twins(rows: list[Row], findings: Findings) -> None:
                 twin.notes.append(
                     f"its twin {copy.name} had the label {format_classes(copy.label)}"
                 )
+
+
+def _is_drawn_again(row: Row, twin: Row) -> bool:
+    (photo, box), (other_photo, other) = split_box(row.name), split_box(twin.name)
+    is_beside = row is not twin and photo == other_photo and row.label == twin.label
+    return bool(is_beside and box and other and box.overlap(other) > 0.5)
 
 
 def _groups(rows: list[Row], findings: Findings) -> list[list[Row]]:

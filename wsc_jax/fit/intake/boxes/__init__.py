@@ -127,7 +127,7 @@ def _found(document: Document, index: FileIndex, split: str, reading: Reading) -
 
 def _add(reading: Reading, photo: Photo, by_box: bool) -> None:
     """One person's classes for one row are one answer."""
-    answers = collections.defaultdict(dict)
+    answers: dict[tuple[str, str], dict[str, None]] = collections.defaultdict(dict)
     for shape in photo.shapes:
         if row := shape.row if by_box else photo.file:
             answers[row, shape.annotator] |= dict.fromkeys(filter(None, shape.classes))

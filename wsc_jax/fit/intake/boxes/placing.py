@@ -82,10 +82,6 @@ def drawn_twice(photo: Photo) -> Iterator[tuple[Shape, Shape]]:
         for other, earlier in map(boxes.__getitem__, reversed(range(at))):
             if box.left - other.left > (1 / SAME_BOX - 1) * box.width:
                 break
-            across = min(box.left + box.width, other.left + other.width) - box.left
-            down = min(box.top + box.height, other.top + other.height) - max(box.top, other.top)
-            shared = max(across, 0) * max(down, 0)
-            union = box.width * box.height + other.width * other.height - shared
-            if shared >= SAME_BOX * union and shape.annotator == earlier.annotator:
+            if box.overlap(other) >= SAME_BOX and shape.annotator == earlier.annotator:
                 yield earlier, shape
                 break

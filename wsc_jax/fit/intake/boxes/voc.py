@@ -13,7 +13,8 @@ from wsc_jax.images.listing import files_in
 def read(path: Path) -> Document | None:
     """`path` is the folder of the XML files, or one above it."""
     path = path / "Annotations" if (path / "Annotations").is_dir() else path
-    lists = {split: path.parent / "ImageSets" / "Main" / f"{split}.txt" for split in SPLITS}
+    home = path if (path / "ImageSets").is_dir() else path.parent
+    lists = {split: home / "ImageSets" / "Main" / f"{split}.txt" for split in SPLITS}
     splits = {
         line.strip(): split
         for split, file in lists.items()
@@ -45,7 +46,7 @@ def read(path: Path) -> Document | None:
 
 
 def _write(photos: list[Photo], folder: str) -> dict[str, bytes]:
-    files, lists = {}, collections.defaultdict(str)
+    files, lists = {}, collections.defaultdict[str, str](str)
     for photo in photos:
         name, root = photo.node
         if photo.is_renamed:
@@ -57,7 +58,7 @@ def _write(photos: list[Photo], folder: str) -> dict[str, bytes]:
         root[:] = [part for part in root if part not in dropped]
         for shape in (shape for shape in photo.shapes if shape.new_class):
             shape.node.find("name").text = shape.new_class
-        files[posixpath.join(folder or "Annotations", name)] = xml_bytes(root)
+        files[posixpath.join(folder, name)] = xml_bytes(root)
         lists[photo.split] += name[:-4] + "\n"
     home = posixpath.join(posixpath.dirname(folder), "ImageSets/Main")
     return files | {f"{home}/{split}.txt": text.encode() for split, text in lists.items() if split}

@@ -70,7 +70,8 @@ def _labels_of(image: str) -> str:
 
 def _splits(path: Path, settings: dict[str, Any], index: FileIndex) -> dict[str, str]:
     """Each split is a folder, a file that lists images, or several of those."""
-    splits, root = {}, index.root.resolve()
+    splits: dict[str, str] = {}
+    root = index.root.resolve()
     homes = (path.parent / str(settings.get("path") or ""), path.parent, root, root.parent)
     for split in SPLITS:
         given = settings.get(split) or []
