@@ -103,6 +103,15 @@ def test_known_groups_add_to_those_that_are_found():
     np.testing.assert_array_equal(together(found), together(np.maximum(subject, 1)))
 
 
+def test_a_few_alike_pairs_do_not_chain_known_sites_together():
+    features, labels, _ = subjects(400, 1)
+    site = np.arange(400) // 20
+    features[20::20] = features[19:-1:20] + 0.01  # Each site has a row like one of the last.
+    features[380:] = features[:20] + 0.01  # The last site is the first, under another name.
+    found = find_look_alikes(features, answers(labels), site)
+    np.testing.assert_array_equal(together(found), together(site % 19))
+
+
 def test_real_independent_photos_stay_apart_and_finer_classes_are_no_subjects(shared_data):
     stored = np.load(shared_data / "dinov2_features.npz")
     features, labels = stored["cifar100_features"][:3000], stored["cifar100_labels"][:3000]

@@ -77,7 +77,20 @@ def search(
     bound = np.interp(is_clear[searched:].any(axis=1).mean(), [0.05, 0.55], [STRICT, LOOSE])
     near = _near(graph, ratios, classes, min(float(bound), most))
     islands = _islands(x, graph, ratios[:, :reach] < 2, classes, min(most, STRICT))
-    return LookAlikes(numbered(joined(groups, near, islands)), tuple(used))
+    return LookAlikes(numbered(merged(groups, joined(near, islands))), tuple(used))
+
+
+def merged(known: np.ndarray, found: np.ndarray) -> np.ndarray:
+    """Like `joined`, but two known groups become one only if half of the smaller is linked to the
+    other. Otherwise a few alike pairs would chain all the sites or photos of a set together."""
+    known, found, count = joined(known), joined(found), len(known)
+    part = np.where(np.bincount(known)[known] > 1, known, count + found)
+    hub = np.full(count, 2 * count)
+    np.minimum.at(hub, found, part)
+    _, pair, links = np.unique(part * 2 * count + hub[found], False, True, True)
+    sizes = np.bincount(part)
+    is_linked = 2 * links[pair] >= np.minimum(sizes[part], sizes[hub[found]])
+    return joined(part, np.where(is_linked | (part == hub[found]), found, -1))
 
 
 def numbered(groups: np.ndarray) -> np.ndarray:

@@ -53,7 +53,7 @@ def group_images(
     boxes = 2 * np.unique(_keys(photos), return_inverse=True)[1] + is_new
     known = joined(given, twins, boxes)
     sources = {
-        "the groups that were given": given is not None,
+        "the groups that were given": joined(given, boxes).max() < joined(boxes).max(),
         "twins": joined(twins, count=len(files)).max() + 1 < len(files),
         "the boxes of each photo": len(np.unique(boxes)) < len(files),
     }

@@ -59,14 +59,14 @@ def with_chosen_layers(
     seed: int,
     layers: str = "auto",
 ) -> tuple[Extractor, np.ndarray]:
-    if layers == "auto" and extractor.layers == "all":
+    if layers == "auto" and len(answers) and extractor.layers == "all":
         layers = choose_layers(features, extractor.last_width, answers, groups, seed)
         logger.info(
             "The held-out labels prefer the features of all layers."
             if layers == "all"
             else "The last layer's features are used, since the inner ones bring no clear gain."
         )
-    if layers != "last" or extractor.layers == "last":
+    if layers == "all" or extractor.layers == "last":
         return extractor, features
     return dataclasses.replace(extractor, layers="last"), features[:, : extractor.last_width].copy()
 

@@ -8,6 +8,7 @@ import scipy.sparse
 
 from wsc_jax.answers import Answers
 from wsc_jax.estimator.groups import joined
+from wsc_jax.estimator.look_alikes import merged
 from wsc_jax.fit.audit.checks import inspect_images
 from wsc_jax.fit.beliefs import read_beliefs
 from wsc_jax.fit.embedding.features import features_of
@@ -46,9 +47,9 @@ def find_leaks(run: RunFolder, model: Any, folder: LabeledFolder, rows: np.ndarr
         _names(beliefs.named_groups, beliefs.group_names, old),
         _names(folder.groups, folder.group_names, len(folder.files))[rows],
     )
-    groups = joined(
-        copies,
-        np.append(joined(beliefs.groups, beliefs.duplicate_group, count=old), old + own),
+    found = joined(copies, np.append(joined(beliefs.groups, count=old), np.full(len(rows), -1)))
+    given = joined(
+        np.append(np.arange(old), old + own),
         np.where(names == "", -1, np.unique(names, return_inverse=True)[1]),
     )
     is_new = ~np.isin(copies[old:], copies[:old])
@@ -69,20 +70,22 @@ def find_leaks(run: RunFolder, model: Any, folder: LabeledFolder, rows: np.ndarr
             folder.decoding,
             examples.outlines,
         )
-        found = np.full(len(groups), -1)
-        found[kept] = group_images(
+        more = np.full(len(found), -1)
+        more[kept] = group_images(
             features,
             _answers(labels, len(features)),
             inspection,
-            groups[kept],
+            found[kept],
             listing["files"] + [folder.files[row] for row in new],
             examples.hints_with({name: keys[new] for name, keys in hints_in(folder).items()}),
             searches=run.read_json("config.json")["fit"]["groups"] == "auto",
             searched=old,
         ).groups
-        groups = joined(groups, found)
+        found = joined(found, more)
     is_trained = labels["labeled"] & (beliefs.split != TEST) & ~beliefs.excluded
-    return Leaks(groups[old:], np.isin(groups[old:], groups[:old][is_trained]), notes)
+    groups = merged(given, found)
+    is_leaked = [np.isin(each[old:], each[:old][is_trained]) for each in (found, groups)]
+    return Leaks(groups[old:], np.any(is_leaked, axis=0), notes)
 
 
 def _names(numbers: np.ndarray | None, names: Any, count: int) -> np.ndarray:
