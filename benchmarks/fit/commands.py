@@ -17,7 +17,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from wsc_jax.images.files import list_images
+from wsc_jax.images.listing import list_images
 
 
 def cpu_seconds(version: Path, folder: Path, *words: str) -> float:

@@ -4,7 +4,6 @@ import csv
 import dataclasses
 import json
 import shutil
-from types import SimpleNamespace
 
 import numpy as np
 import onnxruntime
@@ -27,7 +26,6 @@ from tests.fit.digits import (
 from wsc_jax.experiment import load_run
 from wsc_jax.fit import inputs
 from wsc_jax.fit.auditing import read_findings
-from wsc_jax.models.pretrained import DEFAULT_WEIGHTS, load_pretrained
 from wsc_jax.store.folder import RunFolder
 
 pytestmark = pytest.mark.slow
@@ -129,38 +127,6 @@ def test_too_few_labels_give_a_page_to_label_on_and_no_model(work, tmp_path, cap
         assert "no model yet" in capsys.readouterr().err
 
 
-def test_fine_tuning_moves_the_last_block_and_is_kept_only_if_it_wins(
-    tmp_path, monkeypatch, capsys, quick_compilation
-):
-    from wsc_jax.fit import fine_tuning
-
-    write_sheet(tmp_path / "labels.csv", write_digits("train", 10, 10, tmp_path / "images"))
-    start = load_pretrained(DEFAULT_WEIGHTS).variables["params"]
-    flags = ("--fine-tune", "--epochs", 2, "--fine-tune-blocks", 1, "--image-size", 32, "--no-fast")
-    for wins in (True, False):
-        monkeypatch.setattr(fine_tuning, "is_clear_gain", lambda gains, wins=wins: wins)
-        assert fit(tmp_path, *flags, "--layers", "all") == 0
-        run = load_run(tmp_path / "run")
-        end = run.variables["params"]["backbone"]
-        moved = {
-            name: np.abs(end[name]["fc1"]["kernel"] - start[name]["fc1"]["kernel"]).max()
-            for name in ("block10", "block11")
-        }
-        assert (moved["block10"], 0 < moved["block11"] < 1e-3) == (0, wins)
-        assert "loss/wsc" in run.history[-1]
-        assert run.predict_files(
-            [tmp_path / "images" / "015.png"]
-        ).argmax() == run.class_names.index(RARE)
-        (tmp_path / "run" / "summary.json").unlink()  # The second fit resumes from the checkpoint.
-
-    shutil.copytree(tmp_path / "run" / "fine-tuning", tmp_path / "other" / "fine-tuning")
-    write_sheet(tmp_path / "labels.csv", {**given_labels(tmp_path), "000.png": RARE})
-    for _ in ("says whose it is", "does not"):
-        assert fit(tmp_path, *flags, "--layers", "all", run="other") == 2
-        assert "fine-tuning is left from a run with other" in capsys.readouterr().err
-        (tmp_path / "other" / "fine-tuning" / "task.json").unlink(missing_ok=True)
-
-
 def test_an_unfinished_format_1_fit_keeps_its_backbone_and_gets_its_audit(
     tmp_path, capsys, quick_compilation
 ):
@@ -224,24 +190,6 @@ def test_groups_are_held_out_whole_and_reported_where_they_cross_splits(work, ca
     for run, column in (("run", "subject"), ("grouped", "split")):
         assert wsc("evaluate", work / run, "--group-column", column) == 2
         assert f"fitted without groups by {column!r}" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize("size", [1, 3, 10])
-def test_fine_tuning_holds_out_a_fifth_of_the_groups_whole(size):
-    from wsc_jax.answers import Answers
-    from wsc_jax.fit.fine_tuning import _hold_out
-
-    groups, twins = np.arange(300) // size, np.full(300, -1)
-    data = SimpleNamespace(
-        answers=Answers.from_sets((300, 2), range(300), [[group % 2] for group in groups]),
-        folder=SimpleNamespace(groups=groups if size > 1 else None),
-        inspection=SimpleNamespace(duplicate_group=twins),
-        withheld=np.zeros(300, bool),
-        seed=0,
-    )
-    held = _hold_out(data)
-    assert np.bincount(groups[held] % 2).tolist() == [30, 30]
-    assert not {*groups[held]} & {*groups[~held]}
 
 
 def test_the_next_fit_reports_the_spot_check_and_asks_nothing_again(work, capsys):

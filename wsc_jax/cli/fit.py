@@ -4,18 +4,20 @@ import argparse
 import contextlib
 import itertools
 import os
+import shlex
+import subprocess
 import sys
 from pathlib import Path
 
 from wsc_jax.cli.audit import describe_audit
 from wsc_jax.cli.check import add_folder_arguments, describe, folder_from_args
-from wsc_jax.cli.common import start_jax
+from wsc_jax.cli.common import printable, start_jax
 from wsc_jax.cli.embed import add_encoder_arguments
 from wsc_jax.errors import UserError
 
 _FLAGS = (
     *("image_size", "weights", "fast", "layers", "features"),
-    *("fine_tune", "epochs", "fine_tune_blocks", "groups", "seed"),
+    *("fine_tune", "epochs", "fine_tune_blocks", "groups", "use_names", "seed"),
 )
 
 
@@ -32,13 +34,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--features", metavar="DIR", help="take the features that `wsc embed` wrote"
     )
     parser.add_argument(
+        "--use-names",
+        action=argparse.BooleanOptionalAction,
+        help="also compare each image with each class's name, by SigLIP (a download of 813 MB)",
+    )
+    parser.add_argument(
         "--fine-tune",
         action=argparse.BooleanOptionalAction,
-        help="train the encoder's last blocks too, and keep that if held-out labels prefer it",
+        help="also train the encoder's last blocks, and keep that if held-out labels prefer it",
     )
-    parser.add_argument("--epochs", type=int, metavar="N", help="of fine-tuning (default: 5)")
+    parser.add_argument("--epochs", type=int, metavar="N", help="of fine-tuning (default: 3)")
     parser.add_argument(
-        "--fine-tune-blocks", type=int, metavar="N", help="how many are trained (default: 2)"
+        "--fine-tune-blocks", type=int, metavar="N", help="how many are trained (default: 4)"
     )
     parser.add_argument("--seed", type=int, help="default: 0")
 
@@ -60,7 +67,12 @@ def run(args: argparse.Namespace) -> None:
 
     flags = {name: getattr(args, name) for name in _FLAGS if getattr(args, name) is not None}
     flags |= {"pages": folder.decoding.pages} if args.pages else {}
-    print(describe_audit(fit(folder, args.workdir, flags, _for_any_folder(args)), args.workdir))
+    audit = fit(folder, args.workdir, flags, words := _for_any_folder(args))
+    print(describe_audit(audit, args.workdir))
+    if audit.advice:
+        tuning = ["wsc", "fit", *words, "--fine-tune", "--workdir", f"{run.path}-tuned"]
+        quoted = subprocess.list2cmdline(tuning) if os.name == "nt" else shlex.join(tuning)
+        print(audit.advice, printable(quoted), sep="\n  ")
 
 
 def _for_any_folder(args: argparse.Namespace) -> list[str]:

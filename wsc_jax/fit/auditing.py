@@ -44,6 +44,7 @@ class Audit(NamedTuple):
     table: str
     page: str
     whole_page: str = ""  # the one that holds every picture, if it was asked for
+    advice: str = ""  # that fine-tuning may do better
 
 
 def findings_of(

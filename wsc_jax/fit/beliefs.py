@@ -30,7 +30,6 @@ class Beliefs:
     identity: str
     posterior: np.ndarray
     score: np.ndarray
-    is_disputed: np.ndarray
     checked: np.ndarray
     excluded: np.ndarray
     caution: str
@@ -40,6 +39,7 @@ class Beliefs:
     predicted: np.ndarray | None = None  # int[N], by the model, likewise
     confidence: np.ndarray | None = None  # [N], in `predicted`
     true_accuracy: np.ndarray | None = None  # of `predicted`, and the two ends of its interval
+    is_disputed: np.ndarray | None = None
     looks_like: np.ndarray | None = None
     outlier_score: np.ndarray | None = None
     is_outlier: np.ndarray | None = None

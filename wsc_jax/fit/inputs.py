@@ -17,6 +17,7 @@ from wsc_jax.fit.embedding.extractor import Extractor
 from wsc_jax.fit.grouping import Examples, group_images, hints_in
 from wsc_jax.fit.intake import TEST, LabeledFolder
 from wsc_jax.fit.layers import embed_folder, weights_of, with_chosen_layers
+from wsc_jax.fit.names import Names, read_names
 from wsc_jax.images.sources import split_box
 from wsc_jax.models.pretrained import DEFAULT_WEIGHTS
 
@@ -35,8 +36,8 @@ class FitOptions:
     pages: str | None = None
     features: str | None = None
     fine_tune: bool = False
-    epochs: int = 5
-    fine_tune_blocks: int = 2
+    epochs: int = 3
+    fine_tune_blocks: int = 4
     groups: str = "auto"
     searched_layers: str | None = None  # for look-alikes, before `layers` was chosen among them
     use_names: bool = False
@@ -84,11 +85,18 @@ class LabeledFeatures:
     group_note: str
     examples: Examples
     seed: int
+    names: Names | None = None
+    evidence: np.ndarray | None = None  # [N, C]: what `names` say of each image
 
     @classmethod
     def embed(cls, folder: LabeledFolder, options: FitOptions) -> "LabeledFeatures":
-        names = ("weights", "image_size", "fast", "features", "ground")
-        given = {name: value for name in names if (value := getattr(options, name)) is not None}
+        names, evidence = None, None
+        if options.use_names:  # First, since it may refuse the classes.
+            names, evidence = read_names(
+                folder.class_names, folder.paths, folder.decoding, folder.digests, fast=options.fast
+            )
+        flags = ("weights", "image_size", "fast", "features", "ground")
+        given = {name: value for name in flags if (value := getattr(options, name)) is not None}
         extractor, features = embed_folder(
             folder, layers=options.searched_layers or options.layers, **given
         )
@@ -97,7 +105,9 @@ class LabeledFeatures:
         extractor, features = with_chosen_layers(
             extractor, features, data.taught, data.groups, options.seed, options.layers or "auto"
         )
-        return dataclasses.replace(data, extractor=extractor, features=features)
+        return dataclasses.replace(
+            data, extractor=extractor, features=features, names=names, evidence=evidence
+        )
 
     @classmethod
     def inspected(
@@ -139,6 +149,8 @@ class LabeledFeatures:
 
     def can_teach(self) -> bool:
         """Whether the labels are enough for a model. It warns of what one would lack."""
+        if self.names:
+            return True
         named = {self.folder.class_names[at] for at in np.unique(self.taught.candidates.indices)}
         if len(named) < 2 or self.taught.labeled.sum() < 2:
             logger.warning(
@@ -164,6 +176,7 @@ class LabeledFeatures:
             seed=self.seed,
             groups=self.groups,
             review=self.folder.review,
+            evidence=self.evidence,
         )
 
 

@@ -12,7 +12,8 @@ import numpy as np
 from wsc_jax.errors import UserError
 from wsc_jax.estimator.head import Head
 from wsc_jax.fit.embedding.extractor import Extractor
-from wsc_jax.fit.embedding.features import feature_batches
+from wsc_jax.fit.embedding.features import feature_batches, features_of
+from wsc_jax.fit.names import Names
 from wsc_jax.fit.novelty import Reference
 from wsc_jax.images.decoding import PLAIN, Decoding
 from wsc_jax.images.files import ScaledImages
@@ -29,17 +30,6 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 MODEL_FILES = ("frozen.npz", "head.npz")
-
-
-@dataclasses.dataclass(frozen=True)
-class Fitted:
-    """A model that is yet to be saved."""
-
-    extractor: Extractor
-    head: Head
-    features: np.ndarray  # of every image
-    history: Sequence[Mapping[str, float]] = ()
-    tuning: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # for the summary
 
 
 class Classified(NamedTuple):
@@ -72,7 +62,12 @@ class FittedRun:
         _check_are_one_run(folder, labels, frozen, head)
         self._folder, self._extractor = folder, Extractor.from_arrays(frozen)
         self.extractors: tuple[Extractor, ...] = (self._extractor,)
-        self._head = Head.from_arrays(head)
+        self._head, self._names = Head.from_arrays(head), None
+        if self._head.evidence_weight:
+            if (names := folder.read_arrays("names.npz")).get("stamp") != head["stamp"]:
+                raise of_another_run(folder, "names.npz")
+            self._names = Names.from_arrays(names)
+            self.extractors += (self._names.extractor,)
         self.class_names = tuple(labels["class_names"].tolist())
         if head["kernel"].shape != (self._extractor.width, len(self.class_names)):
             raise of_another_run(folder, "head.npz")
@@ -80,7 +75,8 @@ class FittedRun:
         self.transition: np.ndarray = head["transition"]
         self.step = int(head["step"])
         self.history = read_history(folder)
-        self.example_shape: tuple[int, ...] = (self._extractor.size, self._extractor.size, 3)
+        side = max(extractor.size for extractor in self.extractors)
+        self.example_shape: tuple[int, ...] = (side, side, 3)
         parts: list[Any] = [head.get(f"reference_{name}") for name in Reference._fields]
         self.reference = None if parts[0] is None else Reference(*parts)
         encoder = self._extractor.weights.variables
@@ -125,15 +121,19 @@ class FittedRun:
     def from_features(self, features: Sequence[Any]) -> tuple[Any, Any]:
         """The probabilities and the novelty, which may be None, from the features `[B, F]` of each
         of `extractors`. They may be NumPy's arrays or JAX's."""
-        logits = self._head.logits(*features)
+        logits = self._head.logits(features[0], self._names and self._names.evidence(features[1]))
         xp = logits.__array_namespace__()
         odds = xp.exp(logits - xp.max(logits, axis=1, keepdims=True))
         novelty = None if self.reference is None else self.reference.novelty(features[0])
         return odds / xp.sum(odds, axis=1, keepdims=True), novelty
 
-    def _classify(self, images: Rows) -> Iterator[Classified]:
+    def _classify(self, images: Any) -> Iterator[Classified]:
+        others = [
+            features_of(each, dataclasses.replace(images, size=each.size))
+            for each in self.extractors[1:]
+        ]
         for rows, features in feature_batches(self._extractor, images):
-            probabilities, novelty = self.from_features([features])
+            probabilities, novelty = self.from_features([features, *(x[rows] for x in others)])
             unfamiliar = self.reference and novelty > self.reference.threshold
             yield Classified(rows, probabilities, novelty, unfamiliar)
 

@@ -7,9 +7,11 @@ from typing import Any
 from wsc_jax.estimator.verdict import describe_alone
 from wsc_jax.fit import auditing, run_folder
 from wsc_jax.fit.auditing import Audit
+from wsc_jax.fit.fine_tuning.cost import advice
+from wsc_jax.fit.grouping import Examples, hints_in
 from wsc_jax.fit.inputs import FitOptions, LabeledFeatures
 from wsc_jax.fit.intake import LabeledFolder
-from wsc_jax.fit.model import Fitted
+from wsc_jax.fit.run_folder import Fitted
 from wsc_jax.store import lock
 from wsc_jax.store.folder import RunFolder
 
@@ -40,18 +42,40 @@ def fit(
 def _fit(
     run: RunFolder, folder: LabeledFolder, options: FitOptions, arguments: Sequence[str]
 ) -> Audit:
-    data = LabeledFeatures.embed(folder, options)
+    data, model = LabeledFeatures.embed(folder, options), None
     learnt = data.learn() if data.can_teach() else None
     task = run_folder.claim(run, data, options)
-    model = learnt and Fitted(data.extractor, learnt.head, data.features)
-    if learnt and model:
+    if learnt:
         if note := describe_alone(learnt.alone, data.answers, folder.class_names):
             logger.warning(note)
-        if options.fine_tune:
-            from wsc_jax.fit.fine_tuning import fine_tune  # It needs the trainer.
-
-            model = fine_tune(model, data, learnt, options, run_folder.for_fine_tuning(run, task))
+        model = Fitted(data.extractor, learnt, data.features, data.examples)
+        if options.fine_tune and data.taught.labeled.any():
+            model = _tuned(run, task, data, model, options)
+        learnt = model.learnt
+        if data.names and not learnt.head.evidence_weight:
+            logger.info("The classes' names did not help on held-out labels, and are not used.")
     findings = auditing.findings_of(data, learnt, task, model.history if model else (), arguments)
     auditing.save_findings(run, findings, data, learnt, task)
-    run_folder.save_model(run, model, data, learnt, task)
-    return auditing.write_audit(run, findings)
+    run_folder.save_model(run, model, data, task)
+    audit = auditing.write_audit(run, findings)
+    return audit._replace(advice=advice(data, learnt, options)) if learnt else audit
+
+
+def _tuned(
+    run: RunFolder,
+    task: run_folder.Task,
+    data: LabeledFeatures,
+    frozen: Fitted,
+    options: FitOptions,
+) -> Fitted:
+    from wsc_jax.fit.fine_tuning.judging import fine_tune  # It loads JAX.
+
+    folder, examples = RunFolder(run.path / "fine-tuning"), frozen.examples
+    with run.writing("fine-tuning"):
+        folder.path.mkdir(exist_ok=True)
+    tuned = fine_tune(data, frozen.learnt, options, folder, task["stamp"], data.evidence)
+    if tuned.extractor is not frozen.extractor:  # New images will be seen by the tuned encoder.
+        hints = hints_in(data.folder)
+        examples = Examples.of(tuned.features, tuned.extractor.layers, examples.outlines, hints)
+    report = {"fine_tuning": tuned.report}
+    return Fitted(tuned.extractor, tuned.learnt, tuned.features, examples, tuned.history, report)

@@ -4,9 +4,11 @@ A run's `stamp` is a checksum of all that it was fitted on. Its array files carr
 which has strayed in from another run is known.
 """
 
+import dataclasses
 import hashlib
 import json
 import zlib
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +19,10 @@ from wsc_jax.errors import UserError
 from wsc_jax.estimator.groups import joined
 from wsc_jax.estimator.learning import Learnt
 from wsc_jax.fit.embedding.extractor import Extractor
+from wsc_jax.fit.grouping import Examples
 from wsc_jax.fit.inputs import FitOptions, LabeledFeatures
 from wsc_jax.fit.intake import LabeledFolder
-from wsc_jax.fit.model import MODEL_FILES, Fitted, lacks_labels
+from wsc_jax.fit.model import MODEL_FILES, lacks_labels
 from wsc_jax.fit.novelty import learn_reference
 from wsc_jax.models.pretrained import load_pretrained
 from wsc_jax.store.folder import ELSEWHERE, RunFolder, array_bytes, check_data, holds_a_fit
@@ -29,9 +32,21 @@ from wsc_jax.store.written import is_someone_elses, publish, start_record
 Task = dict[str, Any]  # the content of task.json
 
 
+@dataclasses.dataclass(frozen=True)
+class Fitted:
+    """A model that is yet to be saved."""
+
+    extractor: Extractor
+    learnt: Learnt
+    features: np.ndarray  # of every image
+    examples: Examples
+    history: Sequence[Mapping[str, float]] = ()
+    tuning: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # for the summary
+
+
 def check_is_ours(run: RunFolder) -> None:
     """`fit` reads these files back, so it cannot write them under other names."""
-    names = ["images.json", "beliefs.npz", "head.npz", "examples.npz"]
+    names = ["images.json", "beliefs.npz", "head.npz", "examples.npz", "names.npz"]
     for name in names + ["frozen.npz"] * holds_a_fit(run):
         if is_someone_elses(run, name):
             raise UserError(
@@ -106,8 +121,6 @@ def claim(run: RunFolder, data: LabeledFeatures, options: FitOptions) -> Task:
     continued(run, {**config["fit"], "seed": options.seed})
     check_same_data(run, folder)
     _check_same_weights(run, data.extractor, options)
-    if options.fine_tune:
-        _check_fine_tuning(run, task)
     if not run.has("config.json"):
         run.write_json("config.json", config)
     start_record(run)
@@ -119,29 +132,21 @@ def claim(run: RunFolder, data: LabeledFeatures, options: FitOptions) -> Task:
     return task
 
 
-def for_fine_tuning(run: RunFolder, task: Task) -> RunFolder:
-    """The folder of its checkpoints, which says whose they are."""
-    folder = RunFolder(run.path / "fine-tuning")
-    with run.writing("fine-tuning"):
-        folder.path.mkdir(exist_ok=True)
-    folder.write_json("task.json", task)
-    return folder
-
-
-def save_model(
-    run: RunFolder, model: Fitted | None, data: LabeledFeatures, learnt: Learnt | None, task: Task
-) -> None:
-    if model is None or learnt is None:
+def save_model(run: RunFolder, model: Fitted | None, data: LabeledFeatures, task: Task) -> None:
+    if model is None:
         run.write_json("summary.json", {"step": 0, "finished": True, "lacks_labels": True})
         return
-    data.examples.save(run, task["stamp"])
+    learnt = model.learnt
+    model.examples.save(run, task["stamp"])
     label, stamp = data.answers.plurality(), {"stamp": task["stamp"]}
     step = int(model.history[-1]["step"]) if model.history else 0
-    head = model.head.to_arrays()
+    head = learnt.head.to_arrays()
     head["transition"] = learnt.given.annotators.transition(data.taught)
     head |= _reference_arrays(model, data)
     encoder = model.extractor.for_prediction()
     publish(run, "frozen.npz", array_bytes({**encoder.to_arrays(), **stamp}))
+    if data.names and learnt.head.evidence_weight:
+        publish(run, "names.npz", array_bytes({**data.names.to_arrays(), **stamp}))
     publish(run, "head.npz", array_bytes({**head, "step": step, **stamp}))
 
     accuracies, groups = {}, joined(data.groups)
@@ -149,7 +154,8 @@ def save_model(
     if len(rows := np.flatnonzero(~data.withheld & is_sample)):
         accuracies["validation_accuracy"] = label.take(rows).agreement(learnt.predicted[rows])
     if len(rows := np.flatnonzero(is_sample & ~np.isin(groups, groups[data.taught.row]))):
-        predicted = model.head.logits(model.features[rows]).argmax(axis=1)
+        evidence = None if data.evidence is None else data.evidence[rows]
+        predicted = learnt.head.logits(model.features[rows], evidence).argmax(axis=1)
         accuracies["test_accuracy"] = label.take(rows).agreement(predicted)
     history = model.history or [{"step": 0, "epoch": 0, **accuracies}]
     run.write("metrics.jsonl", "".join(json.dumps(line) + "\n" for line in history).encode())
@@ -182,18 +188,6 @@ def _check_same_weights(run: RunFolder, extractor: Extractor, options: FitOption
         raise UserError(
             f"{run.path} holds a different run: --weights {options.weights} has been replaced by "
             f"other weights since. {ELSEWHERE}"
-        )
-
-
-def _check_fine_tuning(run: RunFolder, task: Task) -> None:
-    folder = RunFolder(run.path / "fine-tuning")
-    is_ours = run.has("config.json")
-    if folder.has("task.json"):
-        is_ours = folder.read_json("task.json")["stamp"] == task["stamp"]
-    if folder.has("checkpoints") and not is_ours:
-        raise UserError(
-            f"{folder.path} is left from a run with other images, labels or flags, and cannot be "
-            "continued. Move it away, or choose another --workdir."
         )
 
 
