@@ -80,13 +80,9 @@ def test_an_unfinished_fit_keeps_its_encoder(stored_fit, capsys):
     assert wsc("fit", *SHEET, "--workdir", run, "--fast") == 2
     assert "--fast is False there and True here" in capsys.readouterr().err
     assert wsc("fit", *SHEET, "--workdir", run) == 0
-    frozen = np.load(run / "frozen.npz")
-    assert [frozen[name].item() for name in ("fast", "layers", "ground")] == [
-        False,
-        "last",
-        "white",
-    ]
     model, expected = load_run(run), read_table(stored_fit / "predictions.csv")
+    (encoder,) = model.extractors
+    assert (encoder.fast, encoder.layers, encoder.decoding.ground) == (False, "last", "white")
     files = ["27.png", "28.png", "29.png"]
     predicted = model.predict_files([stored_fit / "shapes" / file for file in files]).argmax(axis=1)
     assert [model.class_names[at] for at in predicted] == [expected[f]["label"] for f in files]
