@@ -7,29 +7,42 @@ import pytest
 
 from wsc_jax import runtime
 
+LIBRARY = " --xla_cpu_experimental_ynn_fusion_type=reduce,individual_dot"
+WIDTH = " --xla_cpu_prefer_vector_width=512"
+
 
 @pytest.fixture
 def environment(monkeypatch):
     monkeypatch.setattr(runtime, "_keep_freed_memory", lambda: None)
-    monkeypatch.setattr(runtime, "_JAXLIB_WITH_FLAG", (runtime._version("jaxlib"),))
+    monkeypatch.setattr(runtime, "_JAXLIB_WITH_FLAGS", (runtime._version("jaxlib"),))
     monkeypatch.setenv("XLA_FLAGS", "")
     return monkeypatch
 
 
 @pytest.mark.slow
-def test_xla_accepts_the_flags_and_importing_sets_none():
+def test_the_flags_take_only_convolutions_from_the_library_and_importing_sets_none():
     program = """
 import os, sys
 from wsc_jax import runtime
 assert "XLA_FLAGS" not in os.environ
 runtime.enable_compilation_cache()
-runtime._JAXLIB_WITH_FLAG = (runtime._version("jaxlib"),)
+runtime._JAXLIB_WITH_FLAGS = (runtime._version("jaxlib"),)
 runtime.tune_cpu_backend()
 assert "ynn_fusion_type" in os.environ["XLA_FLAGS"]
 assert "jax" not in sys.modules
 import jax
 assert jax.config.jax_compilation_cache_dir.endswith(os.path.join("wsc_jax", "xla"))
-assert jax.numpy.ones(3).sum() == 3
+from wsc_jax.models.convolution import ordinary_convolution
+
+def takes_the_library(function, *shapes, dtype="float32"):
+    lowered = jax.jit(function).lower(*(jax.ShapeDtypeStruct(shape, dtype) for shape in shapes))
+    return "ynn_fusion" in lowered.compile().as_text()
+
+for dtype, sums in (("float32", "float32"), ("int8", "int32")):
+    product = lambda x: jax.lax.dot(x, x, preferred_element_type=sums)
+    assert takes_the_library(product, (256, 256), dtype=dtype)
+convolve = lambda x, kernel: ordinary_convolution(x, kernel, 1)
+assert not takes_the_library(convolve, (8, 32, 32, 32), (3, 3, 32, 32))
 """
     chosen = ("XLA_FLAGS", "JAX_COMPILATION_CACHE_DIR")
     clean = {key: value for key, value in os.environ.items() if key not in chosen}
@@ -39,9 +52,10 @@ assert jax.numpy.ones(3).sum() == 3
 @pytest.mark.parametrize(
     ("own", "added"),
     [
-        ("--xla_cpu_experimental_ynn_fusion_type=dot", ""),
+        ("--xla_cpu_experimental_ynn_fusion_type=dot", WIDTH),
         ("flags.txt", ""),
-        ("--xla_dump_to=x", " --xla_cpu_experimental_ynn_fusion_type=reduce"),
+        ("--xla_cpu_prefer_vector_width=256", LIBRARY),
+        ("--xla_dump_to=x", LIBRARY + WIDTH),
     ],
 )
 def test_the_users_flags_win_and_nothing_is_added_twice(environment, own, added):
@@ -52,7 +66,7 @@ def test_the_users_flags_win_and_nothing_is_added_twice(environment, own, added)
 
 
 def test_an_untested_jaxlib_gets_no_flags(environment):
-    environment.setattr(runtime, "_JAXLIB_WITH_FLAG", ("0.0.1",))
+    environment.setattr(runtime, "_JAXLIB_WITH_FLAGS", ("0.0.1",))
     runtime.tune_cpu_backend()
     assert os.environ["XLA_FLAGS"] == ""
 

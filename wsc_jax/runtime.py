@@ -14,11 +14,14 @@ from typing import Any
 
 from wsc_jax.cache import cache_folder
 
-# What XLA hands to YNNPACK, whose reductions are much faster than XLA's own, and whose convolution
-# gradients are far slower.
-_YNN_FLAG = "xla_cpu_experimental_ynn_fusion_type"
+_FLAGS = {
+    # What XLA hands to the kernel library YNNPACK, which is fast at reductions and matrix products.
+    # Only convolutions are left out, since it is slow at their gradients.
+    "xla_cpu_experimental_ynn_fusion_type": "reduce,individual_dot",
+    "xla_cpu_prefer_vector_width": "512",  # where the processor has such vectors
+}
 # XLA aborts on a flag it doesn't know. Add a version once tests/test_runtime.py passes on it.
-_JAXLIB_WITH_FLAG = ("0.10.2", "0.11.2", "0.12.2")
+_JAXLIB_WITH_FLAGS = ("0.10.2", "0.11.2", "0.12.2")
 
 _ACCELERATOR_DEVICES = ("accel*", "vfio/[0-9]*", "nvidia*", "kfd", "dxg")
 
@@ -36,16 +39,14 @@ def tune_cpu_backend() -> None:
     _keep_freed_memory()
     flags = os.environ.get("XLA_FLAGS", "").strip()
     names_a_file = flags and not flags.startswith("-")
-    if _version("jaxlib") in _JAXLIB_WITH_FLAG and _YNN_FLAG not in flags and not names_a_file:
-        os.environ["XLA_FLAGS"] = f"{flags} --{_YNN_FLAG}=reduce".strip()
+    if _version("jaxlib") in _JAXLIB_WITH_FLAGS and not names_a_file:
+        ours = [f"--{name}={value}" for name, value in _FLAGS.items() if name not in flags]
+        os.environ["XLA_FLAGS"] = " ".join([flags, *ours]).strip()
 
 
 def matrix_product_options() -> dict[str, Any]:
     """Compiler options for a CPU program whose time is in matrix products, not convolutions."""
-    if _version("jaxlib") not in _JAXLIB_WITH_FLAG:
-        return {}
-    fusions = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE"
-    return {_YNN_FLAG: fusions, "xla_cpu_prefer_vector_width": 512}
+    return {}
 
 
 def enable_compilation_cache() -> None:
@@ -127,6 +128,10 @@ def runs_on_cpu() -> bool:
         return platforms == "cpu"
     has_plugin = _version("libtpu") or metadata.entry_points(group="jax_plugins")
     return not (has_plugin and any(any(Path("/dev").glob(name)) for name in _ACCELERATOR_DEVICES))
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _keep_freed_memory() -> None:
