@@ -57,10 +57,14 @@ def test_value_and_gradients_match_the_ordinary_convolution(batch, height, width
     assert_close(ours(*arrays), value_and_gradients(ordinary_convolution, stride)(*arrays))
 
 
-def test_bfloat16_stays_bfloat16():
-    arrays = layer(8, 8, 8, 3, 1, jnp.bfloat16)
-    expected = value_and_gradients(ordinary_convolution, 1)(*arrays)
-    assert_close(value_and_gradients(convolve, 1)(*arrays), expected, tolerance=1e-2)
+@pytest.mark.parametrize(("batch", "size", "stride"), [(8, 3, 1), (8, 3, 2), (8, 1, 1), (2, 3, 1)])
+def test_bfloat16_is_summed_in_float32_and_rounded_once(batch, size, stride):
+    arrays = layer(batch, 8, 8, size, stride, jnp.bfloat16)
+    exact = value_and_gradients(ordinary_convolution, stride)(*map(np.float32, arrays))
+    for ours, theirs in zip(value_and_gradients(convolve, stride)(*arrays), exact, strict=True):
+        assert ours.dtype == jnp.bfloat16
+        slack = 5e-5 * np.abs(theirs).max()
+        np.testing.assert_allclose(np.float32(ours), theirs, rtol=2**-8, atol=slack)
 
 
 @pytest.mark.parametrize("stride", [1, 2])

@@ -2,16 +2,20 @@
 
 Stride-1 3x3 layers use Winograd's F(4x4, 3x3) (Lavin and Gray, 2016): a quarter of the
 multiplications, at a relative error near 1e-5. Strided layers multiply their patches, because XLA
-computes their gradients on a grid that is three quarters zeros.
+computes their gradients on a grid that is three quarters zeros. Both compute in float32 and round
+once, whatever the operands' type: Winograd's transforms would magnify the error of bfloat16.
 """
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+
+from wsc_jax.runtime import usable_cores
 
 # Along one axis, 4 outputs = OUTPUT @ ((KERNEL @ 3 taps) * (INPUT @ 6 inputs)).
 _INPUT = np.array(
@@ -29,8 +33,8 @@ _OUTPUT = np.array(
     [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]
 )
 
-# Rows of one matrix product: enough to run at full speed, few enough to stay in cache.
-_CHUNK_ROWS = 768
+# Rows of one matrix product: enough to run at full speed, few enough for the cores' own caches.
+_CHUNK_ROWS = min(96 * usable_cores(), 768)
 _LEAST_WORK = 2**25
 
 
@@ -96,20 +100,20 @@ _convolve = jax.custom_vjp(_value, nondiff_argnums=(2,))
 _convolve.defvjp(lambda x, kernel, stride: (_value(x, kernel, stride), (x, kernel)), _gradients)
 
 
-def _in_chunks(step: Callable, arrays: Sequence[Array], images: int) -> tuple[Array, Array | None]:
+def _in_chunks(step: Callable, arrays: Sequence[Array], images: int) -> tuple[Array, Any]:
     """Run `step(*chunks) -> (per-image result, summand or None)` on `images` or more at a time."""
-    batch = len(arrays[0])
-    size = next(n for n in range(min(images, batch), batch + 1) if batch % n == 0)
+    batch, least = len(arrays[0]), images * jax.device_count()
+    size = next(n for n in range(min(least, batch), batch + 1) if batch % n == 0)
     count = batch // size
     if count == 1:
         return step(*arrays)
     # A chunk is every count-th image, so that a sharded batch stays sharded within each chunk.
     grouped = [array.reshape(size, count, *array.shape[1:]) for array in arrays]
 
-    def run(index: Array | int) -> tuple[Array, Array | None]:
+    def run(index: Array | int) -> tuple[Array, Any]:
         return step(*(lax.dynamic_index_in_dim(a, index, 1, keepdims=False) for a in grouped))
 
-    def body(index: Array, carry: tuple[Array, Array | None]) -> tuple[Array, Array | None]:
+    def body(index: Array, carry: tuple[Array, Any]) -> tuple[Array, Any]:
         result, summand = run(index)
         results = lax.dynamic_update_index_in_dim(carry[0], result, index, 1)
         return results, jax.tree.map(jnp.add, carry[1], summand)
@@ -170,7 +174,7 @@ def _transform_kernel(kernel: Array, matrix: np.ndarray) -> Array:
 
 def _winograd_chunk(x: Array) -> int:
     # Wide layers take more, since every chunk reads the whole transformed kernel.
-    rows = max(_CHUNK_ROWS, 2 * x.shape[3])
+    rows = max(_CHUNK_ROWS, x.shape[3] ** 2 // 128)
     return max(1, rows * 16 // (x.shape[1] * x.shape[2]))
 
 
@@ -194,7 +198,6 @@ def _winograd_gradients(x: Array, kernel: Array, dy: Array) -> tuple[Array, Arra
         return dx, _from_tiles_transposed(x) @ tiles
 
     dx, dweights = _in_chunks(step, [x, dy], _winograd_chunk(x))
-    assert dweights is not None
     return dx, jnp.tensordot(np.kron(flipped, flipped).T, dweights, 1).reshape(kernel.shape)
 
 
@@ -237,6 +240,6 @@ def _halving_gradients(x: Array, kernel: Array, dy: Array) -> tuple[Array, Array
         dx = jnp.stack(lax.optimization_barrier(lines), 2).reshape(len(x), 2 * down, 2 * across, -1)
         return dx[:, :height, :width], dkernel
 
-    dx, dkernel = _in_chunks(step, [x, dy], max(1, 4 * _CHUNK_ROWS // (down * across)))
-    assert dkernel is not None
+    images = max(1, 4 * max(_CHUNK_ROWS, outputs) // (down * across))
+    dx, dkernel = _in_chunks(step, [x, dy], images)
     return dx, dkernel.reshape(kernel.shape)
