@@ -1,8 +1,8 @@
 """What the benchmarks share: interleaved timing, a recipe's real step, and the report."""
 
 import json
-import os
 import platform
+import re
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -20,7 +20,9 @@ from wsc_jax.data.feeds.placement import Placement
 from wsc_jax.data.spool import Spool
 from wsc_jax.experiment.learner import build_learner
 from wsc_jax.experiment.training_data import prepare
+from wsc_jax.runtime import usable_cores
 
+Clock = Callable[[], float]
 CIFAR_RECIPES = {"preact_resnet18": "cifar10_nll", "wide_resnet28_2": "cifar10_pll"}
 
 
@@ -34,6 +36,7 @@ class Rig:
         examples: int,
         shape: tuple[int, int, int] = (32, 32, 3),
         classes: int = 10,
+        clock: Clock = time.perf_counter,
     ) -> None:
         self.settings = settings = Settings.from_config(recipe(name, values))
         rng = np.random.default_rng(0)
@@ -50,11 +53,11 @@ class Rig:
         # Half-way through, so that every ramped term counts.
         halfway = np.int32(self.learner.method.task.total_steps // 2)
         self.state = self.placement.replicate(state.replace(step=halfway))
-        began = time.perf_counter()
+        began = clock()
         self.compiled = self.placement.compile_step(
             self.learner.train_step, self.state, self.learner.batch_shapes()
         )
-        self.compile_seconds = time.perf_counter() - began
+        self.compile_seconds = clock() - began
 
     def first_batch(self) -> dict[str, np.ndarray]:
         index = np.arange(self.learner.batch_shapes()["index"].size, dtype=np.int32)
@@ -77,18 +80,20 @@ class Rig:
         return float(np.asarray(metrics.values)[metrics.names.index("train_loss")])
 
 
-def seconds(function: Callable[[], Any]) -> float:
-    began = time.perf_counter()
+def seconds(function: Callable[[], Any], clock: Clock = time.perf_counter) -> float:
+    began = clock()
     jax.block_until_ready(function())
-    return time.perf_counter() - began
+    return clock() - began
 
 
-def interleaved(functions: Mapping[str, Callable[[], Any]], rounds: int) -> dict[str, list[float]]:
+def interleaved(
+    functions: Mapping[str, Callable[[], Any]], rounds: int, clock: Clock = time.perf_counter
+) -> dict[str, list[float]]:
     """Times each function once a round, so that a noisy machine slows them all alike."""
     times: dict[str, list[float]] = {name: [] for name in functions}
     for _ in range(rounds):
         for name, function in functions.items():
-            times[name].append(seconds(function))
+            times[name].append(seconds(function, clock))
     return times
 
 
@@ -113,7 +118,6 @@ def print_table(rows: Sequence[Mapping[str, Any]]) -> None:
 
 
 def print_result(result: Mapping[str, Any]) -> None:
-    device = jax.devices()[0].device_kind
-    print(
-        json.dumps({**result, "hardware": f"{device}, {os.cpu_count()} {platform.machine()} cores"})
-    )
+    named = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    cores = f"{usable_cores()} cores of {named[1] if named else platform.machine()}"
+    print(json.dumps({**result, "hardware": f"{jax.devices()[0].device_kind}, {cores}"}))

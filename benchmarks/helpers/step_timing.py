@@ -88,8 +88,7 @@ def against_torch(name: str, values: Mapping[str, Any], turns: Turns) -> dict[st
     start_jax()
     import torch
 
-    from .torch_step import TorchStep
-    from .train_step import loss_gap
+    from .torch_step import TorchStep, loss_gap
 
     torch.backends.cudnn.benchmark = True
     device, (steps, rounds) = "cpu" if jax.default_backend() == "cpu" else "cuda", _sizes()

@@ -11,6 +11,7 @@ from torch.nn import functional
 from wsc_jax.config.settings import Settings
 from wsc_jax.experiment.training_data import Facts
 
+from .measuring import Rig
 from .torch_models import TORCH_BACKBONES, load_flax
 
 
@@ -54,8 +55,10 @@ class TorchStep:
         variables: Mapping[str, Any],
         progress: float,
         device: str,
+        bfloat16: bool = False,
     ) -> None:
         self.options, self.progress, self.device = settings.wsc, progress, device
+        self.bfloat16 = bfloat16 or device != "cpu"
         self.is_noisy = facts.kind == "noisy"
         self.network = Network(settings, variables).to(device, memory_format=torch.channels_last)
         self.mean, self.std = (torch.tensor(x, device=device) for x in (facts.mean, facts.std))
@@ -97,7 +100,7 @@ class TorchStep:
 
     def loss(self, views: Tensor, candidates: Tensor, index: Tensor) -> Tensor:
         images = (views.flatten(0, 1) - self.mean) / self.std
-        with torch.autocast(self.device, torch.bfloat16, enabled=self.device != "cpu"):
+        with torch.autocast(self.device, torch.bfloat16, enabled=self.bfloat16):
             logits, z = self.network(images.permute(0, 3, 1, 2))
         log_p = logits.log_softmax(1).unflatten(0, (3, -1))
         if self.is_noisy:
@@ -136,3 +139,16 @@ class TorchStep:
         spread = (alpha + beta / s.shape[1]) ** 2 * off_diagonal_mean((z @ z.T) ** 2)
         alignment = (z1 * z2).sum(1).mean()
         return -2 * alpha * alignment - 2 * beta * attraction + self.options.repulsion * spread
+
+
+def loss_gap(rig: Rig, port: TorchStep, batch: dict[str, np.ndarray]) -> float:
+    """The largest gap in loss over two steps from the same weights and views.
+
+    The second step's loss depends on the first one's gradient and update.
+    """
+    stacked = rig.views(batch)
+    losses = [(rig.step(batch), port(stacked, batch)) for _ in range(2)]
+    gap = max(abs(ours - theirs) / abs(theirs) for ours, theirs in losses)
+    if gap > (2e-3 if port.device == "cpu" else 5e-2):
+        raise SystemExit(f"The two steps differ, so their times mean nothing: {losses}")
+    return gap

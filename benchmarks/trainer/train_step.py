@@ -2,6 +2,7 @@
 
 import argparse
 import statistics
+import time
 from typing import Any
 
 import jax
@@ -18,29 +19,19 @@ from benchmarks.helpers.measuring import (
     print_table,
     seconds,
 )
-from benchmarks.helpers.torch_step import TorchStep
+from benchmarks.helpers.torch_step import TorchStep, loss_gap
 from wsc_jax import runtime
 
 
-def loss_gap(rig: Rig, port: TorchStep, batch: dict[str, np.ndarray]) -> float:
-    """The largest gap in loss over two steps from the same weights and views.
-
-    The second step's loss depends on the first one's gradient and update.
-    """
-    stacked = rig.views(batch)
-    losses = [(rig.step(batch), port(stacked, batch)) for _ in range(2)]
-    gap = max(abs(ours - theirs) / abs(theirs) for ours, theirs in losses)
-    if gap > (2e-3 if port.device == "cpu" else 5e-2):
-        raise SystemExit(f"The two steps differ, so their times mean nothing: {losses}")
-    return gap
-
-
 def compare(name: str, args: argparse.Namespace) -> dict[str, Any]:
-    rig = Rig(name, {"batch_size": args.batch_size} if args.batch_size else {}, examples=2048)
+    clock = time.process_time if args.cpu_seconds else time.perf_counter
+    values = {"batch_size": args.batch_size} if args.batch_size else {}
+    rig = Rig(name, values, examples=2048, clock=clock)
     device = "cpu" if jax.default_backend() == "cpu" else "cuda"
     variables = jax.tree.map(np.array, rig.state.variables)
-    eager, compiled = (
-        TorchStep(rig.settings, rig.data.facts, variables, 0.5, device) for _ in range(2)
+    eager, compiled, halved = (
+        TorchStep(rig.settings, rig.data.facts, variables, 0.5, device, bfloat16)
+        for bfloat16 in (False, False, True)
     )
     batch, rng = rig.first_batch(), np.random.default_rng(0)
     gap = loss_gap(rig, eager, batch)
@@ -49,20 +40,26 @@ def compare(name: str, args: argparse.Namespace) -> dict[str, Any]:
         return torch_augment.make_views(rig.settings.augment, batch["inputs"], rng)
 
     steps = {"jax": lambda: rig.step(batch), "eager": lambda: eager(views(), batch), "views": views}
+    steps["bfloat16"] = lambda: halved(views(), batch)
+    steps["bfloat16"]()  # The first step chooses the kernels.
     torch_compile_seconds = None
     if args.torch_compile:
         compiled.compile()
         steps["compiled"] = lambda: compiled(views(), batch)
-        torch_compile_seconds = seconds(steps["compiled"])
-    times = interleaved(steps, args.rounds)
+        torch_compile_seconds = seconds(steps["compiled"], clock)
+    times = interleaved(steps, args.rounds, clock)
     ratios = np.divide(times["eager"], times["jax"])
     without_views = np.subtract(times["eager"], times["views"])
     return {
         "batch": rig.settings.batch_size,
         "jax_seconds": statistics.median(times["jax"]),
         "torch_seconds": statistics.median(times["eager"]),
+        "torch_bfloat16_seconds": statistics.median(times["bfloat16"]),
         "speedup": median_ratio(times["eager"], times["jax"]),
         "speedup_range": f"{ratios.min():.2f} to {ratios.max():.2f}",
+        "speedup_over_torchs_best_precision": min(
+            median_ratio(times[precision], times["jax"]) for precision in ("eager", "bfloat16")
+        ),
         # As if worker processes hid PyTorch's augmentation, which they do beside a GPU.
         "speedup_if_torch_augments_for_free": median_ratio(list(without_views), times["jax"]),
         "speedup_over_torch_compile": (
@@ -79,6 +76,9 @@ def main() -> None:
     parser.add_argument("--batch-size", type=int, help="default: each recipe's own")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--torch-compile", action=argparse.BooleanOptionalAction, default=True)
+    parser.add_argument(
+        "--cpu-seconds", action="store_true", help="in place of wall time, for a busy machine"
+    )
     args = parser.parse_args()
     runtime.tune_cpu_backend()  # Its allocator settings serve PyTorch too.
     jax.config.update("jax_enable_compilation_cache", False)
