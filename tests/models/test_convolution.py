@@ -11,13 +11,13 @@ from wsc_jax.models.convolution import convolve, ordinary_convolution
 @pytest.fixture(autouse=True)
 def _small_layers_take_the_cpu_route_in_chunks(monkeypatch):
     monkeypatch.setattr(convolution, "_LEAST_WORK", 0)
-    monkeypatch.setattr(convolution, "_CHUNK_ROWS", 32)
+    monkeypatch.setattr(convolution, "_CHUNK_ROWS", 8)
 
 
-def layer(batch, height, width, size, stride, dtype=np.float32):
+def layer(batch, height, width, size, stride, dtype=np.float32, channels=24):
     rng = np.random.default_rng(0)
-    outputs = (batch, -(-height // stride), -(-width // stride), 24)
-    shapes = (batch, height, width, 16), (size, size, 16, 24), outputs
+    outputs = (batch, -(-height // stride), -(-width // stride), channels)
+    shapes = (batch, height, width, 16), (size, size, 16, channels), outputs
     return [rng.standard_normal(shape).astype(dtype) for shape in shapes]
 
 
@@ -69,11 +69,12 @@ def test_bfloat16_is_summed_in_float32_and_rounded_once(batch, size, stride):
 
 @pytest.mark.parametrize("stride", [1, 2])
 def test_a_sharded_batch_gives_the_same_result_and_stays_sharded(stride):
-    x, kernel, dy = layer(32, 8, 8, 3, stride)
+    x, kernel, dy = layer(64, 8, 8, 3, stride, channels=16)  # so that dx can overwrite dy
     rows = NamedSharding(Mesh(jax.devices(), ("data",)), PartitionSpec("data"))
     sharded = jax.device_put(x, rows), kernel, jax.device_put(dy, rows)
     compiled = value_and_gradients(convolve, stride).lower(*sharded).compile()
     assert "all-gather" not in compiled.as_text()
+    assert " while(" in compiled.as_text()
     expected = value_and_gradients(ordinary_convolution, stride)(x, kernel, dy)
     assert_close(compiled(*sharded), expected)
 

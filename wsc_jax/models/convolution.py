@@ -109,18 +109,18 @@ def _in_chunks(step: Callable, arrays: Sequence[Array], images: int) -> tuple[Ar
         return step(*arrays)
     # A chunk is every count-th image, so that a sharded batch stays sharded within each chunk.
     grouped = [array.reshape(size, count, *array.shape[1:]) for array in arrays]
-
-    def run(index: Array | int) -> tuple[Array, Any]:
-        return step(*(lax.dynamic_index_in_dim(a, index, 1, keepdims=False) for a in grouped))
+    result, summand = jax.eval_shape(step, *(array[:size] for array in arrays))
+    # dx overwrites a dy of its shape, which is in the cache, and spares the filling of new memory.
+    in_place = len(arrays) == 2 and result.shape[1:] == arrays[1].shape[1:]
 
     def body(index: Array, carry: tuple[Array, Any]) -> tuple[Array, Any]:
-        result, summand = run(index)
+        sources = [grouped[0], carry[0]] if in_place else grouped
+        result, summand = step(*(lax.dynamic_index_in_dim(a, index, 1, False) for a in sources))
         results = lax.dynamic_update_index_in_dim(carry[0], result, index, 1)
         return results, jax.tree.map(jnp.add, carry[1], summand)
 
-    result, summand = jax.eval_shape(lambda: run(0))
-    start = jnp.zeros((size, count, *result.shape[1:])), jax.tree.map(jnp.zeros_like, summand)
-    results, total = lax.fori_loop(0, count, body, start)
+    start = grouped[1] if in_place else jnp.zeros((size, count, *result.shape[1:]))
+    results, total = lax.fori_loop(0, count, body, (start, jax.tree.map(jnp.zeros_like, summand)))
     return results.reshape(batch, *result.shape[1:]), total
 
 
@@ -190,11 +190,11 @@ def _winograd(x: Array, kernel: Array) -> Array:
 def _winograd_gradients(x: Array, kernel: Array, dy: Array) -> tuple[Array, Array]:
     """dx convolves dy with the flipped kernel, and the kernel's gradient reuses dy's tiles."""
     flipped = _KERNEL[:, ::-1]
-    weights = _transform_kernel(kernel, flipped)
+    weights = lax.optimization_barrier(_transform_kernel(kernel.mT, flipped))
 
     def step(x: Array, dy: Array) -> tuple[Array, Array]:
         tiles = _to_tiles(dy)
-        dx = _from_tiles(jnp.einsum("ptk,pck->ptc", tiles, weights), x.shape)
+        dx = _from_tiles(tiles @ weights, x.shape)
         return dx, _from_tiles_transposed(x) @ tiles
 
     dx, dweights = _in_chunks(step, [x, dy], _winograd_chunk(x))
