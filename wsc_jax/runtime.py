@@ -44,11 +44,6 @@ def tune_cpu_backend() -> None:
         os.environ["XLA_FLAGS"] = " ".join([flags, *ours]).strip()
 
 
-def matrix_product_options() -> dict[str, Any]:
-    """Compiler options for a CPU program whose time is in matrix products, not convolutions."""
-    return {}
-
-
 def enable_compilation_cache() -> None:
     """Keep compiled programs between runs, unless the user has chosen a place for them."""
     jax, key = sys.modules.get("jax"), "jax_compilation_cache_dir"

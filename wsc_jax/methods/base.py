@@ -67,13 +67,6 @@ class Objective(NamedTuple):
     metrics: Mapping[str, Array] = MappingProxyType({})  # scalars that are only logged
 
 
-class Correction(NamedTuple):
-    """A change to what a method computes, of which runs that began before it are warned."""
-
-    change: str
-    kinds: frozenset[LabelKind] = frozenset(LabelKind)  # the labels with which it matters
-
-
 @dataclasses.dataclass(frozen=True)
 class NoOptions:
     """The options of a method that has none."""
@@ -97,8 +90,6 @@ class Method(nn.Module):
     views: ClassVar[tuple[str, ...]] = ("weak",)
     # The options that `wsc tune` searches, besides the optimizer's rate and decay.
     space: ClassVar[Space] = MappingProxyType({})
-    # Oldest first. Runs store their number, so none is ever removed.
-    corrections: ClassVar[tuple[Correction, ...]] = ()
 
     def setup(self) -> None:
         self.network = self.make_network()

@@ -1,7 +1,7 @@
 """ResNet-18/34/50 (He et al., 2016), with timm's layer names and padding, and the two
 pre-activation networks of the CIFAR recipes, as the WSC authors' models behave."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Container
 from functools import partial
 from typing import Any
 
@@ -12,8 +12,6 @@ import jax.numpy as jnp
 from wsc_jax.models.layers import BatchNorm, Conv, torch_default
 
 BLOCKS_PER_STAGE = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3)}
-# The last stage is specialised to ImageNet's classes, and the one before it adds what that drops.
-FEATURE_STAGES = 2
 
 _TIMM_LEAVES = {
     "kernel": "weight",
@@ -82,12 +80,6 @@ class ResNet(nn.Module):
             if not self.is_initializing():
                 self.sow("stages", "pooled", x.mean(axis=(1, 2)))
         return x.mean(axis=(1, 2)) if pool else x
-
-
-def late_stages(model: nn.Module, variables: Mapping[str, Any], x: jax.Array) -> jax.Array:
-    """The features of a ResNet that is kept fixed."""
-    _, sown = model.apply(variables, x, train=False, mutable="stages")
-    return jnp.concatenate(sown["stages"]["pooled"][-FEATURE_STAGES:], axis=1)
 
 
 def depth_of(tensor_names: Container[str]) -> int | None:

@@ -19,7 +19,6 @@ from wsc_jax.losses.regularizers import balance_loss, consistency_loss, masked_m
 from wsc_jax.methods.base import (
     NOISY_KINDS,
     Batch,
-    Correction,
     Objective,
     interleaved,
     ramp,
@@ -72,7 +71,6 @@ class DivideMix(TwoNetworks):
 
     Options = DivideMixOptions
     space: ClassVar[Space] = {"unlabeled_weight": Between(2, 150), "warmup": OneOf(0.033, 0.25)}
-    corrections = (Correction("its mixture now has the authors' EM, on a survey of all rows"),)
     accepts = NOISY_KINDS
     views = ("weak", "weak2")
 

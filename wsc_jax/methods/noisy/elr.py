@@ -11,7 +11,7 @@ from wsc_jax.errors import check_range
 from wsc_jax.losses.log_space import log_probabilities
 from wsc_jax.losses.partial import likelihood_loss
 from wsc_jax.losses.regularizers import masked_mean
-from wsc_jax.methods.base import NOISY_KINDS, Batch, Correction, Method, Objective
+from wsc_jax.methods.base import NOISY_KINDS, Batch, Method, Objective
 from wsc_jax.methods.memory import Table
 from wsc_jax.methods.space import Between, Space
 
@@ -42,7 +42,6 @@ class ELR(Method):
 
     Options = ELROptions
     space: ClassVar[Space] = {"weight": Between(1, 12), "momentum": Between(0.5, 0.9)}
-    corrections = (Correction("its regularizer now clips the prediction, not the disagreement"),)
     accepts = NOISY_KINDS
 
     def setup(self) -> None:

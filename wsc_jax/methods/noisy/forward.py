@@ -12,7 +12,7 @@ from wsc_jax import similarity
 from wsc_jax.errors import UserError, check_choice, check_range
 from wsc_jax.losses.noisy import forward_loss
 from wsc_jax.losses.regularizers import masked_mean
-from wsc_jax.methods.base import NOISY_KINDS, Batch, Correction, Method, Objective
+from wsc_jax.methods.base import NOISY_KINDS, Batch, Method, Objective
 from wsc_jax.methods.space import OneOf, Space
 from wsc_jax.methods.stages import Stage, Survey
 from wsc_jax.transition import anchor_transition
@@ -46,7 +46,6 @@ class Forward(Method):
 
     Options = ForwardOptions
     space: ClassVar[Space] = {"warmup": OneOf(0.01, 0.25)}
-    corrections = (Correction("its anchors now come from a survey of all rows"),)
     accepts = NOISY_KINDS
 
     def setup(self) -> None:

@@ -12,12 +12,11 @@ from jax.lax import stop_gradient
 
 from wsc_jax import similarity
 from wsc_jax.errors import check_range
-from wsc_jax.labels import LabelKind
 from wsc_jax.losses.log_space import safe_log
 from wsc_jax.losses.noisy import forward_loss, observed_logits
 from wsc_jax.losses.partial import non_candidate_loss
 from wsc_jax.losses.regularizers import balance_loss, consistency_loss, masked_mean
-from wsc_jax.methods.base import PARTIAL_KINDS, Batch, Correction, Method, Objective, run_views
+from wsc_jax.methods.base import Batch, Method, Objective, run_views
 from wsc_jax.methods.space import Between, Space
 
 
@@ -51,11 +50,6 @@ class GFWS(Method):
 
     Options = GFWSOptions
     space: ClassVar[Space] = {"balance": Between(0.1, 3), "noise_scale": Between(1, 2.5)}
-    corrections = (
-        Correction(
-            "candidate sets now have class balance too", PARTIAL_KINDS - {LabelKind.NOISY_PARTIAL}
-        ),
-    )
 
     def setup(self) -> None:
         super().setup()

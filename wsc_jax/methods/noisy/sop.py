@@ -14,7 +14,7 @@ from wsc_jax import similarity
 from wsc_jax.errors import check_range
 from wsc_jax.losses.log_space import log_probabilities
 from wsc_jax.losses.regularizers import divergence_loss, masked_mean
-from wsc_jax.methods.base import NOISY_KINDS, Batch, Correction, Method, Objective, run_views
+from wsc_jax.methods.base import NOISY_KINDS, Batch, Method, Objective, run_views
 from wsc_jax.methods.space import Between, Space
 
 LEAST_PROBABILITY = 1e-4
@@ -49,7 +49,6 @@ class SOP(Method):
 
     Options = SOPOptions
     space: ClassVar[Space] = {"consistency": Between(0.3, 3), "balance": Between(0.1, 3)}
-    corrections = (Correction("u now also learns from the squared error and the class balance"),)
     accepts = NOISY_KINDS
 
     def setup(self) -> None:
