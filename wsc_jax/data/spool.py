@@ -15,9 +15,10 @@ import numpy as np
 import numpy.typing as npt
 
 from wsc_jax.errors import UserError
-from wsc_jax.images.decoding import ImageBytes
-from wsc_jax.images.files import ImageFiles, describe_image, load_photo
+from wsc_jax.images.decoding import PLAIN, describe
+from wsc_jax.images.files import ImageFiles, load_photo
 from wsc_jax.images.rows import Rows
+from wsc_jax.images.sources import ImageBytes
 
 _CHUNK_BYTES = 1 << 22
 LARGEST_KEPT_SIDE = 128
@@ -131,7 +132,7 @@ class EncodedImages(Sequence[ImageBytes]):
         self._name, self._file, self._starts = name, _ScratchFile(), [0]
         self.forms: set[tuple[int, int, bool]] = set()  # height, width and whether it is grey
         for image in images:
-            self.forms.add(describe_image(self._named(image, len(self))))
+            self.forms.add(describe(self._named(image, len(self))))
             self._file.write(self._starts[-1], image)
             self._starts.append(self._starts[-1] + len(image))
 
@@ -159,6 +160,6 @@ def as_rows(splits: Sequence[EncodedImages], size: int, whole: bool) -> list[Row
 def _decoded(images: EncodedImages, shape: tuple[int, ...]) -> Spool:
     spool = Spool((len(images), *shape), np.uint8)
     for row, image in enumerate(images):
-        pixels = np.asarray(load_photo(image, LARGEST_KEPT_SIDE, ground="white"))
+        pixels = np.asarray(load_photo(image, LARGEST_KEPT_SIDE, PLAIN))
         spool.write(np.array([row]), pixels[None, ..., : shape[-1]])
     return spool

@@ -2,7 +2,6 @@
 
 import collections
 import itertools
-import json
 import logging
 import os
 import re
@@ -11,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow
-import pyarrow.parquet
 from pyarrow import types
 
 from wsc_jax.data.dataset import Dataset
@@ -24,6 +22,7 @@ from wsc_jax.data.sources.columns import (
 from wsc_jax.data.sources.spec import SPLIT_WORDS, DataSpec
 from wsc_jax.data.spool import EncodedImages
 from wsc_jax.errors import UserError
+from wsc_jax.images.parquet import class_names, image_columns, reading
 
 logger = logging.getLogger(__name__)
 
@@ -34,10 +33,10 @@ _SHARD = re.compile(r"(.*)-(\d{5})-of-(\d{5})")
 def load_parquet(spec: DataSpec) -> Dataset:
     files = files_by_split(spec.dir)
     try:
-        schema = _open(files["train"][0]).schema_arrow
+        schema = _schema(files["train"][0])
         image = _image_column(schema)
         keys = [field.name for field in schema if _may_be_labels(field.type)]
-        main = choose_label_column(spec, keys, _class_names(schema).keys() & set(keys))
+        main = choose_label_column(spec, keys, class_names(schema).keys() & set(keys))
         splits = {
             split: _read_split(paths, image, keys, spec.size_of(split), f"the {split} split")
             for split, paths in files.items()
@@ -49,28 +48,14 @@ def load_parquet(spec: DataSpec) -> Dataset:
         raise UserError(f"Cannot use {spec.dir}: {error}.") from error
 
 
-def _open(path: Path) -> pyarrow.parquet.ParquetFile:
-    try:
-        return pyarrow.parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False)
-    except pyarrow.ArrowInvalid as error:
-        raise ValueError(
-            f"{path.name} is damaged, or not a Parquet file. After a git clone, run `git lfs pull`"
-        ) from error
-
-
-def _is_bytes(kind: pyarrow.DataType) -> bool:
-    return types.is_binary(kind) or types.is_large_binary(kind) or types.is_binary_view(kind)
+def _schema(path: Path) -> pyarrow.Schema:
+    with reading(path) as file:
+        return file.schema_arrow
 
 
 def _image_column(schema: pyarrow.Schema) -> str:
-    found = [
-        field.name
-        for field in schema
-        if _is_bytes(field.type)
-        or (types.is_struct(field.type) and field.type.get_field_index("bytes") >= 0)
-    ]
-    if len(found) == 1 or "image" in found:
-        return "image" if "image" in found else found[0]
+    if len(found := image_columns(schema)) == 1:
+        return found[0]
     raise ValueError(
         f"it needs one column that holds the images' bytes, or one of several named image, and its "
         f"columns are {', '.join(schema.names)}. For a table that names image files, use `wsc fit`"
@@ -85,27 +70,16 @@ def _may_be_labels(kind: pyarrow.DataType) -> bool:
     return is_text or types.is_integer(kind) or (types.is_floating(kind) and not is_list)
 
 
-def _class_names(schema: pyarrow.Schema) -> dict[str, list[str]]:
-    """A label is stored as a number, and the names with the schema."""
-    stored = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
-    names = {}
-    for column, feature in (stored.get("info", {}).get("features") or {}).items():
-        inner = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
-        if isinstance(inner, dict) and isinstance(inner.get("names"), list):
-            names[column] = [str(name) for name in inner["names"]]
-    return names
-
-
 def _read_split(
     paths: Sequence[Path], image: str, keys: Sequence[str], size: int, name: str
 ) -> SplitColumns:
     cells: dict[str, list[Any]] = {key: [] for key in keys}
-    names = _class_names(_open(paths[0]).schema_arrow)
+    names = class_names(_schema(paths[0]))
 
     def images() -> Iterator[bytes]:
         for path in paths:
-            with _open(path) as file:
-                if _class_names(file.schema_arrow) != names:
+            with reading(path) as file:
+                if class_names(file.schema_arrow) != names:
                     raise ValueError(f"{path.name} and {paths[0].name} name different classes")
                 if image not in file.schema_arrow.names:
                     raise ValueError(f"{path.name} has no column {image}")
