@@ -29,7 +29,7 @@ def test_bfloat16_features_come_from_float32_variables(name):
     model = build_backbone(name, dtype=jnp.bfloat16, hidden=(8, 6))
     features, variables = shapes(model, np.zeros((2, 32, 32, 3), np.float32))
     widths = {"linear": 3072, "mlp": 6, "convnet": 8 * 8 * 6, "wide_resnet28_2": 128}
-    widths |= {"dinov2_small": 384, "dinov2_base": 768, "vit_base": 768}
+    widths |= {"dinov2_small": 384, "dinov2_base": 768, "vit_base": 768, "siglip_base": 768}
     assert features.shape == (2, 2048 if name.endswith("50") else widths.get(name, 512))
     assert features.dtype == jnp.bfloat16
     assert all(leaf.dtype == jnp.float32 for leaf in jax.tree.leaves(variables))

@@ -152,7 +152,7 @@ def test_splits_that_number_their_classes_differently_agree_by_name(tmp_path):
     write(tmp_path / "test.parquet", [0, 1], {"label": class_label(["bird", "dog"])}, label=[0, 1])
     assert load(tmp_path).test.targets.tolist() == [2, 0]
     (tmp_path / "test.parquet").write_text("version https://git-lfs.github.com/spec/v1")
-    with pytest.raises(UserError, match=r"test\.parquet is damaged.*git lfs pull"):
+    with pytest.raises(UserError, match=r"test\.parquet is cut short, damaged.*git lfs pull"):
         load(tmp_path)
 
 

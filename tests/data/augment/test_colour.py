@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageEnhance
 
-from tests.data.test_augment_views import noise_images, run
+from tests.data.augment.test_views import noise_images, run
 from wsc_jax.data.augment import Augmentation, colour, make_views, strong_view, weak_view
 from wsc_jax.errors import UserError
 
