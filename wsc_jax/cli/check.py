@@ -167,7 +167,7 @@ def describe(folder: LabeledFolder) -> str:
     names = _names_by_file(folder)
     annotators = _count_answers(folder)
     lines = [
-        f"Images: {len(folder.files):,} in {folder.root}",
+        f"{'Boxes' if folder.boxes else 'Images'}: {len(folder.files):,} in {folder.root}",
         *(f"  {line}" for line in kinds),
         *(["Of these:"] if marks else []),
         *(f"  {line}" for line in marks),
@@ -262,7 +262,7 @@ def _group_lines(folder: LabeledFolder) -> list[str]:
     sizes = np.bincount(folder.groups[folder.groups >= 0])
     lines = ["", f"Groups: {len(sizes):,}"]
     if len(sizes):
-        lines.append(f"  {sizes.min():>7,}  images in the smallest, {sizes.max():,} in the largest")
+        lines.append(f"  {sizes.min():>7,}  in the smallest, {sizes.max():,} in the largest")
     if alone := np.count_nonzero(folder.groups < 0):
         lines.append(f"  {alone:>7,}  in no group")
     return lines + _section(

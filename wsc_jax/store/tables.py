@@ -87,6 +87,7 @@ def _workbook_bytes(header: Sequence[str], rows: Iterable[Sequence]) -> bytes:
     def text_cell(text: str) -> openpyxl.cell.Cell:
         text = text.encode("utf-8", "backslashreplace").decode()
         text = ILLEGAL_CHARACTERS_RE.sub(lambda found: repr(found[0])[1:-1], text)
+        text = re.sub("_(?=x[0-9A-Fa-f]{4}_)", "_x005F_", text)  # or it is read as an escape
         cell = openpyxl.cell.WriteOnlyCell(sheet, text or None)
         cell.data_type = "s"  # Never a formula or an error, however it begins.
         return cell

@@ -60,6 +60,7 @@ def test_misspellings_are_rare_neighbours_of_common_classes():
     slips = {"dgo": "dog", "dogs": "dog", "sea_lion": "sea lion", "elefant": "elephant"}
     rare = dict.fromkeys([*slips, "zebra", "type2", "100"], 1)
     assert find_misspellings(common | rare) == slips
+    assert not find_misspellings({"RBC": 1600, "WBC": 126})
 
 
 def test_memory_follows_the_answers_and_not_rows_times_classes():

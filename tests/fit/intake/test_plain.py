@@ -91,6 +91,12 @@ def test_annotators_as_columns_or_rows(tmp_path, sheet):
     }
 
 
+@pytest.mark.parametrize(("delimiter", "between"), [",;", ",|", "\t,", ";,", "|,"])
+def test_many_classes_in_every_cell_do_not_pass_for_columns(tmp_path, delimiter, between):
+    rows = "".join(f"{file}{delimiter}{between.join('vwxyz')}\n" for file in FILES)
+    assert labels(tmp_path, rows, separators=(between,)) == dict.fromkeys(FILES, list("vwxyz"))
+
+
 def test_numeric_annotators_beside_an_index(tmp_path):
     sheet = ",file,ann,bob\n0,a.png,3,3.0\n1,b.png,1,\n2,c.jpg,1,1.0\n3,d.png,3,1.0"
     assert labels(tmp_path, sheet) == dict(

@@ -53,7 +53,9 @@ def test_sheets_that_name_nobody_may_be_people_or_versions(read):
         read(sheets)
     assert said(read(sheets, later_sheets="replace")) == "a::cat b::owl c::cat"
     assert read(sheets, later_sheets="add").answers.annotators == ("ana.csv", "ben.csv")
-    assert said(read({"1.csv": PETS, "fixes.csv": "file,label\nb.png,owl"})) == "a::cat b::owl c::cat"
+    assert (
+        said(read({"1.csv": PETS, "fixes.csv": "file,label\nb.png,owl"})) == "a::cat b::owl c::cat"
+    )
 
 
 @pytest.mark.parametrize(

@@ -76,9 +76,8 @@ def split_cells(
         # A workbook's carriage return stays escaped when pandas saves the workbook as text.
         parts = [text] if is_one else _split(text.replace("_x000D_", "\n"), "|")
         pieces[cell] = list(without_blanks(parts if items is None else items, cell))
-    if (filled := [c for c in pieces if pieces[c]]) and all(
-        len(pieces[cell]) > 2 and set(pieces[cell]) <= {"0", "1"} for cell in filled
-    ):
+    filled = [cell for cell in pieces if pieces[cell]]
+    if filled and all(len(pieces[c]) > 2 and set(pieces[c]) <= {"0", "1"} for c in filled):
         raise UserError(
             f"row {uses[filled[0]][0]}: {filled[0][:80]!r} has a 0 or 1 for each class, but no "
             "names. Write the names, or give each class a column and use --format one-hot."
@@ -92,9 +91,8 @@ def split_cells(
             parts_of = _judge(separator, parts_of, pieces, uses, notes)
         if parts_of:
             for cell, old in pieces.items():
-                pieces[cell] = [
-                    *without_blanks((p for t in old for p in parts_of.get(t, [t])), cell)
-                ]
+                split_up = (part for text in old for part in parts_of.get(text, [text]))
+                pieces[cell] = list(without_blanks(split_up, cell))
             texts = {text: None for found in pieces.values() for text in found if text not in whole}
     for text, row in blanks.items():
         advice = "" if options.is_blank(text, literal=True) else " If it is a class, give --keep."
@@ -122,11 +120,8 @@ def _judge(
         for text in parts.keys() & found:
             rows[text] += uses[cell]
     alone = {cell_key(text) for found in pieces.values() for text in found if text not in parts}
-    sets = {
-        t: frozenset(map(cell_key, parts[t]))
-        for t in parts
-        if parts[t] and cell_key(t) not in alone
-    }
+    joined = [text for text in parts if parts[text] and cell_key(text) not in alone]
+    sets = {text: frozenset(map(cell_key, parts[text])) for text in joined}
     combinations = collections.Counter(key for keys in set(sets.values()) for key in keys)
     proven = any(len(keys) > 1 and keys <= alone for keys in sets.values())
     has_bars, is_usual = any("|" in cell for cell in uses), separator in _USUALLY_BETWEEN_CLASSES

@@ -16,6 +16,7 @@ from wsc_jax.fit.intake.table import SAMPLE_ROWS, Table, sample
 _BETWEEN_NAMES = re.compile(r"""[|,;/\[\]{}()'"\uff0c\u3001]|\sor\s""")
 _MEASUREMENT = re.compile(r"[-+]?\d*[.,]\d+|[\d.]+ ?%|\d{1,4}[-/.]\d\d?[-/.]\d{2,4}([ t].*)?")
 _REMARKS = re.compile(r"(comment|note|remark|feedback|caption|description|confidence)s?")
+_VERDICTS = {"status", "type", "kind", "condition", "result", "size", "score", "weight", "reason"}
 _ROWS_THAT_PROVE_AN_ID = 20  # in fewer, every image may have a class of its own
 _IF_CLASSES = "If each is a class, give --format one-hot, or --format counts for votes."
 
@@ -94,9 +95,8 @@ def choose_labels(table: Table, columns: list[Column]) -> list[Column]:
     roles = (Role.LABEL, Role.ANSWER, Role.LABEL_CODE)
     named = next(filter(None, ([c for c in columns if c.role is role] for role in roles)), [])
     unknown = [column for column in filled if column.role in (Role.UNKNOWN, Role.OTHER_LABEL)]
-    likely = [
-        c for c in unknown if c.share(_MEASUREMENT.fullmatch) <= 0.5 and not _is_index(table, c)
-    ]
+    likely = [column for column in unknown if not _is_index(table, column)]
+    likely = [column for column in likely if column.share(_MEASUREMENT.fullmatch) <= 0.5]
     chosen = named or likely or unknown * (len(filled) == 1) or columns * (not filled)
     if not chosen:
         raise _unclear(table, filled, "No header says so.")
@@ -126,13 +126,10 @@ def choose_labels(table: Table, columns: list[Column]) -> list[Column]:
 def is_one_hot(columns: list[Column]) -> bool:
     """Annotators of a yes-or-no task also write 0 and 1, but they mostly agree."""
     ticks = class_columns(columns, parse_tick)
-    others = [column for column in columns if column not in ticks]
-    if sum(column.role is Role.UNKNOWN for column in ticks) < 2 or any(
-        column.role in (Role.LABEL, Role.LABEL_CODE, Role.ANSWER)
-        or (column.role is Role.UNKNOWN and not column.never_repeats)
-        for column in columns
-        if column in others or column.role is not Role.UNKNOWN
-    ):
+    is_headed = any(c.role in (Role.LABEL, Role.LABEL_CODE, Role.ANSWER) for c in columns)
+    unknown = [column for column in columns if column.role is Role.UNKNOWN]
+    has_rival = any(column not in ticks and not column.never_repeats for column in unknown)
+    if is_headed or has_rival or len(set(unknown) & set(ticks)) < 2:
         return False
     rows = [[parse_tick(cell) for cell in cells] for cells in _side_by_side(ticks)]
     has_gaps = any(None in row for row in rows) and any(False in row for row in rows)
@@ -177,7 +174,8 @@ def _may_relabel(column: Column) -> bool:
 def _may_hold_classes(column: Column) -> bool:
     """Whether it has a few words that repeat, though its header is one such as `status`."""
     is_workflow = not column.names.isdisjoint({"approved", "submitted", "pending"})
-    if column.is_remark or heads_people(column.header) or is_workflow or len(column.names) < 2:
+    is_open = column.role is Role.UNKNOWN or not _VERDICTS.isdisjoint(words(column.header))
+    if not is_open or heads_people(column.header) or is_workflow or len(column.names) < 2:
         return False
     repeats = not column.never_repeats or len(column.values) == 2
     return repeats and column.share(lambda cell: cell[0].isdecimal() or "://" in cell) < 0.5
@@ -219,9 +217,8 @@ def _answer_one_question(first: Column, second: Column, named: bool) -> bool:
     if len(pairs) < max(2, 0.5 * len(coarse.values), 0.5 * len(fine.values)):
         return True
     agreement = sum(one == other for one, other in pairs) / len(pairs)
-    parents = {
-        child: parent for (parent, child), _ in collections.Counter(pairs).most_common()[::-1]
-    }
+    rarest_first = collections.Counter(pairs).most_common()[::-1]
+    parents = {child: parent for (parent, child), _ in rarest_first}
     nests = sum(parents[child] == parent for parent, child in pairs) >= 0.9 * len(pairs)
     is_finer = len(set(parents.values())) < len(parents) <= len(pairs) / 2
     if nests and is_finer and agreement < 0.75:  # as cat and dog refine mammal
@@ -235,9 +232,8 @@ def _unclear(table: Table, columns: list[Column], reason: str) -> UserError:
     shown = sorted(column.at for column in columns)[:8]
     row = max(sample(table.rows), key=lambda row: sum(bool(row.cell(at)) for at in shown))
     cells = ", ".join(repr(row.cell(at)[:40]) for at in shown)
-    reason = (
-        reason if table.header else reason.replace(_IF_CLASSES, "If each is a class, add a header.")
-    )
+    if not table.header:
+        reason = reason.replace(_IF_CLASSES, "If each is a class, add a header.")
     return UserError(
         f"which column holds the labels is unclear: {table.describe(shown)} (in row {row.number}: "
         f"{cells}). {reason} Name the label column with --label-column, once for each annotator."

@@ -23,9 +23,7 @@ from wsc_jax.fit.intake.options import SheetOptions
 from wsc_jax.fit.intake.paths import FileIndex
 from wsc_jax.fit.intake.rounds import read_sheets
 from wsc_jax.fit.intake.schema import Sheet
-from wsc_jax.fit.intake.splits import (
-    TRAIN,
-)
+from wsc_jax.fit.intake.splits import TRAIN
 from wsc_jax.fit.intake.statements import tabulate
 from wsc_jax.images.decoding import DEFAULT, Decoding
 from wsc_jax.images.files import ImageScan, scan_images

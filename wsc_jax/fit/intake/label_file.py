@@ -31,6 +31,7 @@ def read_label_file(
     source = Source(path, index, options, is_first=not (earlier.covered or earlier.sheets))
     try:
         tool, claim = _import(source)
+        source = dataclasses.replace(source)  # lets go of the bytes and the text
         reading = _read(source, tool, claim, earlier, several)
     except UserError as error:
         raise UserError(f"{path}: {error}") from error
@@ -136,6 +137,9 @@ def _read_marks(sheet: Sheet, options: SheetOptions, left_out: list[int], readin
     if schema.excluded is not None:
         marked = compress(files, sheet.parsed(schema.excluded, excludes))
         reading.excluded = dict.fromkeys(files, False) | dict.fromkeys(marked, True)
+        cells = dict.fromkeys(sheet.column(schema.excluded))
+        if reasons := [repr(cell) for cell in cells if excludes(cell) and not parse_tick(cell)]:
+            reading.notes.append(f"These reasons exclude an image: {', '.join(reasons[:5])}.")
     groups = sheet.parsed(schema.group, name) if schema.group is not None else []
     for row, file, group in zip(table.rows, files, groups, strict=False):
         known = reading.groups[file] = reading.groups.get(file) or group

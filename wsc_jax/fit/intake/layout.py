@@ -47,9 +47,7 @@ def lay_out(table: Table, options: SheetOptions, index: FileIndex) -> tuple[Tabl
             )
         return _aligned(table, named[0]), named[0]
     # A group may be named after an image, as the tiles of one photo are.
-    aside = [
-        at for name in (options.group_column, *options.ignored_columns) for at in table.find(name)
-    ]
+    aside = table.find_all([options.group_column, *options.ignored_columns])
     file = _file_column(table, [at for at in columns if at not in aside] or columns, images)
     _check_not_row_numbers(table, file, aside)
     return _aligned(table, file), file

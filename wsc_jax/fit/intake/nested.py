@@ -20,7 +20,7 @@ from wsc_jax.fit.intake.table import Row, Table, limited
 
 _OBJECT = re.compile(r"""(\[.*?)??\{\s*(?!["']choices)("[^"]*"|'[^']*')\s*:""")
 _HEADS_QUESTIONS = re.compile(
-    r"(question|attribute|task)(name|id)?|fromname|field|property|(label)?type|name"
+    r"(question|attribute|task)(name|id)?|fromname|field|property|(label)?type"
 )
 _MOST_QUESTIONS = 20
 
@@ -44,12 +44,12 @@ def load(table: Table, at: int, cell: str) -> Any:
 
 def open_labels(table: Table, options: SheetOptions) -> Table:
     """Opens the cells that may hold labels. Of the others, only values that flags name come out."""
-    ignored = {at for name in options.ignored_columns for at in table.find(name)}
+    ignored = table.find_all(options.ignored_columns)
     found = [at for at in columns_of_objects(table) if at not in ignored]
     roles = {at: role_of(table.name(at)) for at in range(table.width)}
     labels = {at for at, role in roles.items() if role in (Role.LABEL, Role.ANSWER)}
     if names := options.label_columns:
-        labels = {at for name in names for at in table.find(name)}
+        labels = set(table.find_all(names))
         labels |= {at for at in found for name in names if names_path(table.path(at), name)}
     if not labels or (labels <= set(found) and not names):
         unlike = () if names else (Role.METADATA, Role.OTHER_LABEL)
@@ -112,16 +112,13 @@ def _flat_rows(value: Any, path: str) -> list[Record]:
 
 def by_question(table: Table, file: int, options: SheetOptions) -> tuple[Table, range]:
     """Rows such as `a.png,species,heron` and `a.png,quality,sharp` give a column each."""
-    named = {at for _, name in options.columns for at in table.find(name)}
-    names = {
-        at: letters_of(name) for at, name in enumerate(table.header) if at not in {*named, file}
-    }
+    aside = {file, *table.find_all(name for _, name in options.columns)}
+    names = {at: letters_of(name) for at, name in enumerate(table.header) if at not in aside}
     says = [at for at, name in names.items() if name == "value"]
-    asks = [
-        at for at, n in names.items() if _HEADS_QUESTIONS.fullmatch(n) and (says or n != "name")
-    ]
+    asks = [at for at in names if _HEADS_QUESTIONS.fullmatch(names[at])]
+    asks = asks or [at for at in names if says and names[at] == "name"]
     says = says or [at for at in names if role_of(table.name(at)) is Role.LABEL and at not in asks]
-    if len(says) != 1 or not asks or any(map(table.find, options.label_columns)):
+    if len(says) != 1 or not asks or table.find_all(options.label_columns):
         return table, range(0)
     asked, said = table.column(asks[0]), table.column(says[0])
     triples = set(filter(all, zip(table.column(file), asked, said, strict=True)))

@@ -83,9 +83,8 @@ class FileIndex:
             if spelling and (matches := self._find_folded(fold(spelling))):
                 return _by_case(spelling, matches) if len(matches) > 1 else matches
             if upload := _UPLOAD.search(spelling):
-                return [
-                    Match(file, sure=False) for file in self._by_upload.get(fold(upload[1]), ())
-                ]
+                files = self._by_upload.get(fold(upload[1]), ())
+                return [Match(file, sure=False) for file in files]
         # A spreadsheet makes 7 of 007, and a date of 3-9.
         return [match for stem in self._originals.of(text) for match in self._find_folded(stem)]
 

@@ -119,9 +119,8 @@ def table_of_document(document: Any, index: FileIndex, notes: list[str]) -> Tabl
                 raise UserError("its lists differ in length. Give each a value for every row.")
             if len(set(map(len, parts))) == 1 and any(map(names_images, parts)):
                 return (dict(zip(value, row, strict=True)) for row in zip(*parts, strict=True))
-        if is_records(parts) and any(
-            names_images(p) or names_images(p.values()) for p in parts[:50]
-        ):
+        columns = parts[:50] if is_records(parts) else []
+        if any(names_images(column) or names_images(column.values()) for column in columns):
             by_row: dict[str, Record] = collections.defaultdict(dict)
             for name, column in value.items():
                 for key, cell in column.items():

@@ -65,9 +65,8 @@ class Sheet(NamedTuple):
         """Blank in the rows that found no image, and in all if there is no such column."""
         if at is None:
             return [""] * len(self.files)
-        cells = [
-            file and cell for file, cell in zip(self.files, self.table.column(at), strict=True)
-        ]
+        pairs = zip(self.files, self.table.column(at), strict=True)
+        cells = [cell if file else "" for file, cell in pairs]
         if UNCALCULATED in cells and at not in self.schema.ignored:
             raise UserError(
                 f"row {self.table.rows[cells.index(UNCALCULATED)].number} has a formula that was "

@@ -28,6 +28,7 @@ from wsc_jax.fit.intake.table import UNCALCULATED, Row, Table, limited, sample
 MAX_BYTES = 256 * 2**20  # of a file, also once it is unpacked
 _WORKBOOK, _PARQUET, _MATRIX = b"PK\x03\x04", b"PAR1\x15", b"\x93NUMPY"
 _OTHER_FILES = (b"\xd0\xcf\x11\xe0", b"%PDF", b"\x1f\x8b", b"\x89PNG", b"\xff\xd8")
+_DELIMITERS = ",\t;|\uff0c"
 # What spreadsheets save. Offered every encoding, the detector takes short files for rare ones.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 # A formula whose result is empty text has the type of text.
@@ -170,13 +171,20 @@ class Source:
         from clevercsv.consistency import ConsistencyDetector
         from clevercsv.dialect import SimpleDialect
 
+        find = self.index.find
+
+        class Detector(ConsistencyDetector):
+            def compute_type_score(self, data: str, dialect: Any, eps: float = 0.01) -> float:
+                """The one type of cell that a label sheet must have is the name of an image."""
+                rows = [line.split(dialect.delimiter) for line in data.split("\n")]
+                named = sum(any(find(cell.strip()) for cell in row) for row in rows if row[1:])
+                return (named + eps) / (len(rows) + eps)
+
         text, declared = self.text, re.match(r'(?i)"?sep=([^"\n])"?[,;\t ]*(?=\n)', self.text)
-        lines = re.finditer('(?m)^.*[,\t;\uff0c|"].*\n?', text)
-        start = "".join(line[0] for line in itertools.islice(lines, 100))[: 2**16]
-        # Beside another delimiter, a bar stands between classes.
-        offered = ",\t;\uff0c" + "|" * bool(re.search(r"(?m)^[^,;\t\n]*\|[^,;\t\n]*$", start))
-        dialects = [SimpleDialect(d, '"', "") for d in (declared[1] if declared else offered)]
-        scores = ConsistencyDetector().compute_consistency_scores(start, dialects)
+        lines = re.finditer(f'(?m)^.*[{_DELIMITERS}"].*\n?', text)
+        start = "".join(line[0] for line in itertools.islice(lines, 50))[: 2**16]
+        dialects = [SimpleDialect(d, '"', "") for d in (declared[1] if declared else _DELIMITERS)]
+        scores = Detector().compute_consistency_scores(start, dialects)
         delimiter = str(max(dialects, key=lambda dialect: scores[dialect].Q or 0).delimiter)
         rows = self.parse(text[declared.end() :] if declared else text, delimiter)
         return Table([], limited(rows), "csv", delimiter)
@@ -221,10 +229,8 @@ class Source:
             raise UserError(
                 f"it is damaged, or not a workbook ({error}). Save it again as xlsx or CSV."
             ) from error
-        find = self.index.find
-        names = [
-            n for n in names if any(find(c) for r in sample(rows[n]) for c in r.cells)
-        ] or names
+        cells = {name: (cell for row in sample(rows[name]) for cell in row.cells) for name in names}
+        names = [name for name in names if any(map(self.index.find, cells[name]))] or names
         if len(names) != 1:
             raise UserError(
                 f"{len(names)} of its worksheets, {', '.join(map(repr, book.sheet_names))}, are "

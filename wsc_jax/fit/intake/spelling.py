@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable, Mapping
 _INVISIBLE = re.compile(r"[\u200b\u200e\u200f\u2060\ufeff]")
 # 3.0 and 3E+00, but not codes such as 003 or 3E1.
 _FLOAT = re.compile(r"[-+]?\d{1,15}(\.\d*(e[-+]?0?\d)?|e\+0\d)", re.IGNORECASE)
-_FULL_WIDTH_DIGITS = {0xFF10 + digit: str(digit) for digit in range(10)}
+_FULL_WIDTH = {0xFEE0 + code: code for code in range(0x21, 0x7F)}
 # Letter case counts here, since Nan and Null are also names.
 _MISSING = re.compile(r"-?(nan|NaN|NAN)|NaT|<(NA|na)>|\\N|NULL|null|[(\[<](NULL|null)[)\]>]")
 # Spreadsheets translate their errors. Most end in ! or ?, but "not available" often does not.
@@ -40,13 +40,13 @@ def tidy(name: str) -> str:
     """`name` without stray spaces, and a whole number without its decimals."""
     name = spaced(name)
     if name.isdecimal():
-        return name.translate(_FULL_WIDTH_DIGITS)
+        return name.translate(_FULL_WIDTH)
     return str(int(float(name))) if _FLOAT.fullmatch(name) and float(name).is_integer() else name
 
 
 def class_key(name: str) -> str:
     """Equal for two spellings of one class."""
-    key = spaced(name).casefold()
+    key = spaced(name).translate(_FULL_WIDTH).casefold()
     return (key.lstrip("0") or "0") if key.isdecimal() else key
 
 
@@ -130,10 +130,11 @@ def find_misspellings(uses: Mapping[str, int]) -> dict[str, str]:
         letters = _letters(name)
         if name in found or not 2 <= len(letters) <= 60:
             continue
+        least = uses[name] * (2 if uses[name] <= 10 else 50)  # A slip is seldom made many times.
         rivals = [
             other
             for other, spelling in common.items()
-            if uses[spelling] >= 2 * uses[name]
+            if uses[spelling] >= least
             and re.sub(r"\d", "", letters) != re.sub(r"\d", "", other)  # as type1 and type2 are
         ]
         cutoff = 0.65 if len(letters) <= 3 else 0.75  # one slip is a third of a short word

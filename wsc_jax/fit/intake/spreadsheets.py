@@ -49,7 +49,7 @@ class Originals:
 
 def _parts(text: str) -> list[int]:
     found = re.findall(r"\d+|[a-zäéû]+", text.lower().removesuffix(" 00:00:00"))
-    return [_MONTH.get(part) or int(part) % 100 for part in found]
+    return [int(part) % 100 if part.isdecimal() else _MONTH.get(part, 0) for part in found]
 
 
 def _dates(cell: str) -> Iterator[Hashable]:
@@ -110,7 +110,6 @@ def restore_classes(
         elif what:
             raise damaged(row, cell, what, " Or give the true names with --classes.")
     changed = [f"{c!r} as {n!r}" for c, (n,) in restored.items() if cell_key(c) != cell_key(n)]
-    notes += [f"Cells that a spreadsheet changed are read back: {', '.join(changed[:5])}."] * bool(
-        changed
-    )
+    if changed:
+        notes.append(f"Cells that a spreadsheet changed are read back: {', '.join(changed[:5])}.")
     return restored

@@ -65,15 +65,18 @@ class Table:
         """The columns headed `wanted`, the one at that position, or the values on that path."""
         named = [at for at, name in enumerate(self.header) if name and wanted]
         for key in (str, class_key):
-            if found := [
-                at for at in named if key(wanted) in (key(self.header[at]), self.path(at))
-            ]:
+            if found := [at for at in named if key(wanted) == key(self.header[at])]:
                 return found
+        if found := [at for at in named if wanted == self.path(at)]:
+            return found
         if wanted.isdecimal() and len(wanted) < 9 and 0 <= (at := int(wanted) - 1) < self.width:
             if self.name(at) or at not in self.paths:
                 return [at]
             wanted = self.paths[at]
         return [at for at in named if names_path(wanted, self.path(at))]
+
+    def find_all(self, names: Iterable[str]) -> list[int]:
+        return [at for name in names for at in self.find(name)]
 
     def no_column(self, flag: str, wanted: str) -> UserError:
         columns, hint = self.describe(range(self.width)), suggestion(wanted, self.header)
@@ -89,9 +92,9 @@ class Table:
 
 def limited(rows: Iterable[Row], spare: int = ROOM_FOR_HEADERS) -> list[Row]:
     """The rows that are not blank. Reading stops as soon as they pass a limit."""
-    kept = []
+    kept, most = [], MAX_ROWS + spare
     for row in rows:
-        if any(row.cells[MAX_COLUMNS:]):
+        if len(row.cells) > MAX_COLUMNS and any(row.cells[MAX_COLUMNS:]):
             raise UserError(
                 f"row {row.number} is over the limit of {MAX_COLUMNS:,} columns. "
                 "Keep only the file and label columns."
@@ -99,7 +102,7 @@ def limited(rows: Iterable[Row], spare: int = ROOM_FOR_HEADERS) -> list[Row]:
         if any(row.cells):
             del row.cells[MAX_COLUMNS:]
             kept.append(row)
-        if len(kept) > MAX_ROWS + spare:
+        if len(kept) > most:
             raise UserError(f"it is over the limit of {MAX_ROWS:,} rows. Use a part of it.")
     return kept
 

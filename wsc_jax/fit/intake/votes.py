@@ -67,10 +67,8 @@ def read_votes(
     ]
     reading.covered = set(compress(files, counts)) if schema.labels else set()
     _check_classes(sheet, reading.statements, known)
-    drawn = (
-        reading.statements if options.boxes is None and {*schema.labels} & {*claim.boxes} else []
-    )
-    if several := next((statement.file for statement in drawn if len(statement.classes) > 1), ""):
+    is_drawn = options.boxes is None and not set(schema.labels).isdisjoint(claim.boxes)
+    if is_drawn and (several := next((s.file for s in reading.statements if s.classes[1:]), "")):
         raise UserError(
             f"{several} has boxes of several classes. Give --boxes to check each box's class, or "
             "--whole-images if each image has one true class among its boxes'. Several true "

@@ -12,9 +12,8 @@ def read(source: Source) -> Claim | None:
     found = source.records("images", "annotations", "categories")
     if len(found) != 1 or not isinstance(annotations := found[0]["annotations"], list):
         return None
-    images, categories = (
-        {str(one["id"]): one for one in found[0][k]} for k in ("images", "categories")
-    )
+    images = {str(image["id"]): image for image in found[0]["images"]}
+    categories = {str(category["id"]): category for category in found[0]["categories"]}
     if len(images) + len(categories) < len(found[0]["images"] + found[0]["categories"]):
         raise UserError("two of its images or categories have the same id. Export it again.")
     answers: dict[str, dict] = {key: collections.defaultdict(list) for key in images}
@@ -35,7 +34,5 @@ def read(source: Source) -> Claim | None:
                 file = image.get("file_name") or image["coco_url"]
                 yield Item(file, said, {"annotator": person, "images": image})
 
-    has_boxes = any(
-        annotation.get("bbox") or annotation.get("segments_info") for annotation in annotations
-    )
+    has_boxes = any(one.get("bbox") or one.get("segments_info") for one in annotations)
     return claim_items(items(), "" if has_boxes else None)._replace(questions=[1])

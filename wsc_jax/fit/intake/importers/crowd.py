@@ -20,9 +20,8 @@ def read(source: Source) -> Claim | None:
         return None
     table, file, *_ = source.sheet()
     table = open_labels(table, source.options)
-    answers = [
-        at for at, name in enumerate(table.header) if name and _ANSWER.fullmatch(table.path(at))
-    ]
+    named = [at for at, name in enumerate(table.header) if name]
+    answers = [at for at in named if _ANSWER.fullmatch(table.path(at))]
     # The buttons of one question are columns such as Answer.pet.cat and Answer.pet.dog.
     rows = {tuple(row.cell(at).lower() for at in answers) for row in table.rows}
     are_buttons = len(answers) > 1 and set().union(*rows) <= {"true", "false", ""}

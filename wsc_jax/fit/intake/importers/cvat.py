@@ -25,18 +25,15 @@ def read(source: Source) -> Claim | None:
         return _read_xml(source.text) if re.match(r"\s*<(\?xml|annotations)", source.text) else None
     is_export = path.is_dir() or path == synsets
     lists = sorted({*synsets.parent.glob("*.txt")} - {synsets}) if is_export else [path]
-    lines = {
-        file: dataclasses.replace(source, path=file).text.split("\n") for file in (synsets, *lists)
-    }
-    names = dict(enumerate(map(str.strip, lines.pop(synsets))))
-    if not is_export and not all(
-        _LINE.fullmatch(line.strip()) for line in lines[path] if line.strip()
-    ):
+    texts = {file: dataclasses.replace(source, path=file).text for file in (synsets, *lists)}
+    lines = {file: [line.strip() for line in text.split("\n")] for file, text in texts.items()}
+    names = dict(enumerate(lines[synsets]))
+    if not is_export and not all(map(_LINE.fullmatch, filter(None, lines[path]))):
         return None
 
     def items() -> Iterator[Item]:
         for file in lists:
-            for number, line in enumerate(map(str.strip, lines[file]), 1):
+            for number, line in enumerate(lines[file], 1):
                 match = _LINE.fullmatch(line)
                 classes = [names.get(int(at)) for at in match[4].split()] if match else []
                 if line and not (match and all(classes)):
@@ -66,10 +63,7 @@ def _read_xml(text: str) -> Claim:
         answers = {"label": [mark.attrib["label"] for mark in marks]}
         for attribute in (inner for mark in marks for inner in mark.findall("attribute[@name]")):
             answers.setdefault(attribute.attrib["name"], []).append(attribute.text or "")
-        fields = {
-            "split": split_named(image.get("subset", "")),
-            "image": image.attrib | {"subset": ""},
-        }
+        fields = {"split": split_named(image.attrib.pop("subset", "")), "image": image.attrib}
         return Item(image.attrib["name"], answers, fields)
 
     claim = claim_items(map(item, images), boxes=None if has_tags else "")

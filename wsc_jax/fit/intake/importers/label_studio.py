@@ -35,14 +35,12 @@ def read(source: Source) -> Claim | None:
         return None
     # The tags and the tasks' own data are named by the user, and share the remaining columns.
     header, paths, options = table.header, dict(table.paths), source.options
-    aside = {file, *(at for name in options.ignored_columns for at in table.find(name))}
+    aside = {file, *table.find_all(options.ignored_columns)}
     aside |= {at for at, name in enumerate(header) if name.startswith(("_data_", "data.", "meta."))}
-    tags = [
-        at for at, n in enumerate(header) if at not in aside and not _OWN.fullmatch(letters_of(n))
-    ]
+    aside |= {at for at, name in enumerate(header) if _OWN.fullmatch(letters_of(name))}
     rows = [Row(row.number, list(map(row.cell, range(table.width)))) for row in table.rows]
     questions, boxes = [], []
-    for at in tags:
+    for at in sorted(set(range(len(header))) - aside):
         values = {cell: load(table, at, cell) for cell in dict.fromkeys(table.column(at))}
         keys = {key for value in values.values() for key, _ in _results(value)}
         level = next((n for n in _LEVELS if f"{header[at]}.{n}" in options.label_columns), "")
@@ -70,9 +68,8 @@ def _annotations(task: Record, source: Source) -> Iterator[Record]:
         person = person.get("email") or person.get("id") if isinstance(person, dict) else person
         reviews = sorted(annotation.get("reviews") or (), key=lambda review: review.get("id", 0))
         status = "rejected" if reviews and reviews[-1].get("accepted") is False else ""
-        status = (
-            "skipped" if annotation.get("was_cancelled") or annotation.get("skipped") else status
-        )
+        if annotation.get("was_cancelled") or annotation.get("skipped"):
+            status = "skipped"
         record = {"file": file, "annotator": person, "annotation status": status}
         results = collections.defaultdict(list)
         for result in annotation.get("result") or ():

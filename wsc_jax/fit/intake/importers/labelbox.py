@@ -12,19 +12,17 @@ from wsc_jax.fit.intake.source import Claim, Item, Source, claim_items
 
 def read(source: Source) -> Claim | None:
     rows = source.records("data_row", "projects")
-    items = (item for row in rows for item in _items(row, source))
-    return claim_items(items, boxes="objects") if rows else None
+    claim = claim_items((item for row in rows for item in _items(row, source)), boxes="objects")
+    asked = [at for at in claim.questions if at not in claim.boxes]  # These go before the shapes.
+    return claim._replace(questions=asked or claim.boxes) if rows else None
 
 
 def _items(row: Record, source: Source) -> Iterator[Item]:
     names = list(filter(None, map(row["data_row"].get, ("external_id", "global_key", "row_data"))))
     file = next(filter(source.index.find, names), names[0])
-    metadata = {
-        field["schema_name"]: field.get("value") for field in row.get("metadata_fields", ())
-    }
-    for label in [label for project in row["projects"].values() for label in project["labels"]] or [
-        {}
-    ]:
+    metadata = {one["schema_name"]: one.get("value") for one in row.get("metadata_fields", ())}
+    labels = [label for project in row["projects"].values() for label in project["labels"]]
+    for label in labels or [{}]:
         answers: dict[str, list[str]] = collections.defaultdict(list)
         annotations = label.get("annotations", {})
         for asked in annotations.get("classifications", ()):

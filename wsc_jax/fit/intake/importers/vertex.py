@@ -24,18 +24,14 @@ def read(source: Source) -> Claim | None:
         while labels and not labels[-1]:
             labels.pop()
         # A gap or a repeat is a sign of annotators, and a later number of a box or a score.
-        is_set = (
-            all(labels) and len(set(labels)) == len(labels) and not any(map(_is_other, labels[1:]))
-        )
-        if not (has_image_suffix(file) and is_set):
+        is_set = all(labels) and len(set(labels)) == len(labels)
+        if not (has_image_suffix(file) and is_set) or any(map(_is_other, labels[1:])):
             return None
         shapes.add((has_use, len(labels), file.startswith("gs://")))
         items.append(Item(file, {"label": labels}, {"split": use * has_use}))
     uses, counts, in_cloud = ({shape[at] for shape in shapes} for at in range(3))
-    is_plain = len(uses) < 2 and not (
-        in_cloud == {True} and (True in uses or len(counts - {0}) > 1)
-    )
-    return None if is_plain and source.options.format != "vertex" else claim_items(items)
+    is_known = len(uses) > 1 or (in_cloud == {True} and (True in uses or len(counts - {0}) > 1))
+    return claim_items(items) if is_known or source.options.format == "vertex" else None
 
 
 def _is_other(cell: str) -> bool:

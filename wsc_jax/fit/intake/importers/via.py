@@ -11,9 +11,7 @@ from wsc_jax.fit.intake.source import Claim, Item, Source, claim_items
 def read(source: Source) -> Claim | None:
     project = source.document if isinstance(source.document, dict) else {}
     images = list(project.get("_via_img_metadata", project).values())
-    given = collections.defaultdict(
-        list
-    )  # for each file, where an attribute is, and the attributes
+    given = collections.defaultdict(list)  # by file: its attributes, and each region's
     if is_records(images) and images[0].keys() >= {"filename", "file_attributes"}:
         for image in images:
             regions = image.get("regions") or []
@@ -26,9 +24,7 @@ def read(source: Source) -> Claim | None:
             (at,) = table.headed(f"{place}_attributes")
             for row in table.rows:
                 given[row.cell(file)].append((place, load(table, at, row.cell(at)) or {}))
-    items = (
-        _item(file, found, project.get("_via_attributes", {})) for file, found in given.items()
-    )
+    items = (_item(file, given[file], project.get("_via_attributes", {})) for file in given)
     return claim_items(items, boxes="region") if given else None
 
 
@@ -40,8 +36,7 @@ def _item(file: str, given: list[tuple[str, Record]], defined: Record) -> Item:
             about = defined.get(place, {}).get(name, {})
             names = about.get("options", {}) if about.get("type") != "image" else {}
             ids = [key for key in value if value[key]] if isinstance(value, dict) else [value]
-            is_named = len(set(filter(None, names.values()))) == sum(map(bool, names.values()))
-            answers[f"{place}_attributes.{name}"] += [
-                (is_named and names.get(str(i))) or i for i in ids
-            ]
+            filled = list(filter(None, names.values()))
+            names = names if len(set(filled)) == len(filled) else {}  # Else they only describe.
+            answers[f"{place}_attributes.{name}"] += [names.get(str(key)) or key for key in ids]
     return Item(file, answers, {})
