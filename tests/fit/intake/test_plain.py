@@ -94,7 +94,7 @@ def test_annotators_as_columns_or_rows(tmp_path, sheet):
 @pytest.mark.parametrize(("delimiter", "between"), [",;", ",|", "\t,", ";,", "|,"])
 def test_many_classes_in_every_cell_do_not_pass_for_columns(tmp_path, delimiter, between):
     rows = "".join(f"{file}{delimiter}{between.join('vwxyz')}\n" for file in FILES)
-    assert labels(tmp_path, rows, separators=(between,)) == dict.fromkeys(FILES, list("vwxyz"))
+    assert labels(tmp_path, rows, separators=(between,)) == {f: list("vwxyz") for f in FILES}
 
 
 def test_numeric_annotators_beside_an_index(tmp_path):
