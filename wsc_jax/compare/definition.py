@@ -3,15 +3,14 @@
 import dataclasses
 import itertools
 import re
-import runpy
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from wsc_jax.compare.manifest import LAST_FIVE, Layout
-from wsc_jax.config.files import packaged_recipes, short_name
+from wsc_jax.config.files import packaged, running, short_name
 from wsc_jax.config.settings import flatten
-from wsc_jax.errors import UserError, check_choice, suggestion
+from wsc_jax.errors import UserError, check_choice
 
 Place = tuple[str, str]  # row, column
 NAMES = (
@@ -83,30 +82,14 @@ def from_grid(config: str, grids: Sequence[str], overrides: Mapping[str, str]) -
 
 
 def from_file(name: str) -> Definition:
-    path = _find(name)
-    try:
-        values = runpy.run_path(str(path))
-    except UserError:
-        raise
-    except Exception as error:  # The file is the user's own code.
-        raise UserError(f"{path}: {type(error).__name__}: {error}") from error
-    try:
-        return _definition(path.stem, values)
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from error
-
-
-def _find(name: str) -> Path:
-    path = Path(name)
-    if path.is_file():
-        return path
-    packaged = {p.stem: p for p in sorted((packaged_recipes() / "sweeps").glob("[!_]*.py"))}
-    if path.parent.as_posix() in (".", "sweeps", "configs/sweeps") and path.stem in packaged:
-        return packaged[path.stem]
-    raise UserError(
-        f"The sweep file {name} does not exist.{suggestion(path.stem, packaged)} "
-        f"The packaged sweeps are: {', '.join(packaged)}."
-    )
+    if not (path := Path(name)).is_file():
+        may_be_packaged = path.parent.as_posix() in (".", "sweeps", "configs/sweeps")
+        path = packaged(path.stem if may_be_packaged else name, name, "sweep")
+    with running(path) as values:
+        try:
+            return _definition(path.stem, values)
+        except UserError as error:
+            raise UserError(f"{path}: {error}") from error
 
 
 def _definition(name: str, values: Mapping[str, Any]) -> Definition:

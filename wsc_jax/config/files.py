@@ -1,11 +1,12 @@
 """Config files: finding and running them, and building one recipe on another."""
 
+import contextlib
 import inspect
 import json
 import os
 import runpy
 import traceback
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,7 @@ def recipe(*layers: str | Values) -> ConfigDict:
     for layer in layers:
         if isinstance(layer, str):
             name, _, chosen = layer.partition(":")
-            layer = _run(_packaged(name, layer), chosen).to_dict()
+            layer = _run(packaged(name, layer), chosen).to_dict()
         set_values(config, flatten(layer))
     return config
 
@@ -62,7 +63,7 @@ def load_config(name: str) -> ConfigDict:
     if not path.is_file():
         if str(path.parent) not in (".", "configs"):
             raise UserError(f"The config file {path} does not exist. Check the path.")
-        path = _packaged(path.stem, str(path))
+        path = packaged(path.stem, str(path))
     return recipe(_run(path, variant).to_dict())
 
 
@@ -118,31 +119,39 @@ def _stored(path: epath.Path) -> ConfigDict:
         raise UserError(f"In {path}: {error}") from error
 
 
-def _packaged(name: str, asked: str) -> Path:
-    recipes = {path.stem: path for path in sorted(packaged_recipes().glob("[!_]*.py"))}
-    if name not in recipes:
+def packaged(name: str, asked: str, kind: str = "config") -> Path:
+    """The packaged recipe of this name or, if `kind` is "sweep", the sweep."""
+    folder, called = ("sweeps", "sweeps") if kind == "sweep" else ("", "recipes")
+    files = {path.stem: path for path in sorted((packaged_recipes() / folder).glob("[!_]*.py"))}
+    if name not in files:
         raise UserError(
-            f"The config file {asked} does not exist.{suggestion(name, recipes)} "
-            f"The packaged recipes are: {', '.join(recipes)}."
+            f"The {kind} file {asked} does not exist.{suggestion(name, files)} "
+            f"The packaged {called} are: {', '.join(files)}."
         )
-    return recipes[name]
+    return files[name]
 
 
-def _run(path: Path, variant: str) -> ConfigDict:
+@contextlib.contextmanager
+def running(path: Path) -> Iterator[dict[str, Any]]:
+    """The names that a user's Python file defines. A fault in its code becomes one message."""
     try:
-        get_config = runpy.run_path(str(path)).get("get_config")
-        if get_config is None:
-            raise UserError(f"{path} must define get_config().")
-        if variant and not inspect.signature(get_config).parameters:
-            raise UserError(f"{path} has no variants. Leave out ':{variant}'.")
-        config = get_config(variant) if variant else get_config()
+        yield runpy.run_path(str(path))
     except UserError:
         raise
-    except Exception as error:  # The file is the user's own code.
+    except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [f", line {frame.lineno}" for frame in frames if frame.filename == str(path)]
         where = f"{path}{lines[-1] if lines else ''}"
         raise UserError(f"{where}: {type(error).__name__}: {error}") from error
+
+
+def _run(path: Path, variant: str) -> ConfigDict:
+    with running(path) as names:
+        if (get_config := names.get("get_config")) is None:
+            raise UserError(f"{path} must define get_config().")
+        if variant and not inspect.signature(get_config).parameters:
+            raise UserError(f"{path} has no variants. Leave out ':{variant}'.")
+        config = get_config(variant) if variant else get_config()
     if not isinstance(config, ConfigDict):
         raise UserError(f"get_config() in {path} must return a ConfigDict, such as recipe(...).")
     return config

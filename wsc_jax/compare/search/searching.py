@@ -18,6 +18,7 @@ from wsc_jax.compare.search.scores import default_criterion
 from wsc_jax.compare.search.training import Trainer, digest_of, prepare_for_trials
 from wsc_jax.config.settings import Settings
 from wsc_jax.errors import FolderInUse, NotFinite, UserError
+from wsc_jax.experiment.learner import build_learner
 from wsc_jax.labels import LabelKind
 from wsc_jax.methods.space import Space
 from wsc_jax.store.folder import RunFolder, json_bytes
@@ -79,9 +80,6 @@ class SearchFolder:
         """Those within the budget that have ended, whichever process ran them."""
         return [self._trial(n) for n in range(self.budget.trials) if self.has_trial(n)]
 
-    def save_trial(self, trial: Trial) -> None:
-        self.of_trial(trial.number).write_json(TRIAL, dataclasses.asdict(trial))
-
     def save_best(self, settings: Settings) -> str:
         """Returns the file's path, which is beside any `best.json` that someone has edited."""
         with in_turn(self.root, "search"):
@@ -122,7 +120,7 @@ def run_trials(search: SearchFolder, shard: Shard = WHOLE) -> None:
     if criterion == "auto":
         criterion = default_criterion(LabelKind(prepared.facts.kind))
     trainer = Trainer(search.settings, search.space, prepared, criterion, budget.tests)
-    trainer.check()
+    build_learner(search.settings, prepared.facts, "cpu")  # It refuses before a file is written.
     search.claim(digest_of(prepared), criterion)
     logger.info(
         f"Trials train on {len(prepared.train):,} rows, and are scored by their {criterion} on "
@@ -166,6 +164,6 @@ def _run_trial(search: SearchFolder, trainer: Trainer, number: int) -> None:
         values = sampling.promising_values(space, seed, number, earlier, criterion)
     is_poor = functools.partial(sampling.is_poor, earlier=earlier, criterion=criterion)
     trial = trainer.run(number, values, is_poor if search.budget.prunes else None)
-    search.save_trial(trial)
+    search.of_trial(number).write_json(TRIAL, dataclasses.asdict(trial))
     scored = f" with {criterion} {trial.scores[criterion]:.4f}" if trial.scores else ""
     logger.info(f"Trial {number} {trial.state}{scored}: {as_flags(values)}")

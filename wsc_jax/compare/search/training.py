@@ -5,7 +5,6 @@ import hashlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 
 from wsc_jax.compare.search.plan import Trial
@@ -14,7 +13,7 @@ from wsc_jax.compare.search.shared_step import sharing_learner_and_feed
 from wsc_jax.compare.search.space import with_values
 from wsc_jax.config.settings import Settings
 from wsc_jax.errors import NotFinite
-from wsc_jax.experiment.learner import build_learner, weak_labels_in_memory
+from wsc_jax.experiment.learner import weak_labels_in_memory
 from wsc_jax.experiment.training_data import Prepared, hold_out, load_examples, prepare
 from wsc_jax.methods.space import Between, Space
 from wsc_jax.training import Observer, train
@@ -52,10 +51,6 @@ class Trainer:
     prepared: Prepared
     criterion: str
     tests: bool
-
-    def check(self) -> None:
-        """Refuses a config that does not suit the data, before anything is written."""
-        build_learner(self.settings, self.prepared.facts, jax.default_backend())
 
     def run(
         self, number: int, values: dict[str, Any], is_poor: Callable[[Sequence[float]], bool] | None
