@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from wsc_jax import embed
-from wsc_jax.images.files import list_images
+from wsc_jax.images.listing import list_images
 
 HUMAN_LABELS = 10_000  # the first rows of CIFAR-10
 

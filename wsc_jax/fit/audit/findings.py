@@ -94,7 +94,7 @@ class Findings:
         )
 
     @classmethod
-    def of(cls, learnt: "Judged", _: None = None, **facts: Any) -> "Findings":
+    def of(cls, learnt: "Judged", **facts: Any) -> "Findings":
         """What the estimator found. `facts` are the fields that it does not know.
 
         They include `labels` if some were kept from the estimator, as those of excluded rows are.
