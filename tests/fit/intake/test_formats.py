@@ -285,6 +285,9 @@ def test_class_columns_lose_their_prefix_and_skip_ids_and_sums(tmp_path):
         ("file_name,text\nc.png,A dog", "huggingface", "captions"),
         ('{"c.png": "cat", "c.png": "dog"}', "auto", "occurs twice"),
         ('[{"data": {"image": "c.png"}, "annotations": [3]}]', "auto", "not as Label Studio"),
+        pytest.param(
+            as_parquet([{"file": "c.png"}], {"huggingface": "["}), "auto", "damaged", id="hf"
+        ),
         (b"PAR1\x15 cut short", "auto", "damaged"),
     ],
 )

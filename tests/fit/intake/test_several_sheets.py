@@ -65,15 +65,18 @@ def test_sheets_that_name_nobody_may_be_people_or_versions(read):
         ("labels.csv", "Test_labels.csv", "test"),
         ("pets-train.txt", "pets-valid.txt", "val"),
         ("labels.csv", "test_tubes.csv", "train"),
+        ("training/labels.csv", "test/labels.csv", "test"),
+        ("labels.csv", "dev/more.csv", "train"),
     ],
 )
 def test_a_sheets_name_gives_its_split(read, first, second, split):
     sheets = {first: PETS, second: "file,label\nd.png,dog"}
     assert read(sheets).split.tolist() == ["train"] * 3 + [split]
+    assert read(dict(reversed(sheets.items()))).split[3] == split
     assert set(read(sheets, beside=[first]).split) == {"train"}
     alone = read(sheets, beside=[second])
     assert classes_of(alone)["d.png"] == ""
-    assert alone.split[3] == (split if "train" in first else "train")
+    assert alone.split[3] == (split if "train." in first else "train")
 
 
 def test_an_image_in_the_sheets_of_two_splits_is_not_trained_on(read):

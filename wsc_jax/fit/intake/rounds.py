@@ -14,7 +14,7 @@ from wsc_jax.fit.intake.label_file import read_label_file
 from wsc_jax.fit.intake.options import SheetOptions
 from wsc_jax.fit.intake.paths import FileIndex
 from wsc_jax.fit.intake.spelling import cell_key, class_key, namesakes
-from wsc_jax.fit.intake.splits import TEST, TRAIN, VAL, are_other_splits, split_in_cell, split_named
+from wsc_jax.fit.intake.splits import SPLITS, TRAIN, are_other_splits, split_in_cell, split_named
 from wsc_jax.fit.intake.statements import Reading, Statement, once_each
 from wsc_jax.fit.intake.subfolders import read_subfolders
 
@@ -40,15 +40,16 @@ def read_sheets(
     if options.format == "folders" and index.root not in paths:
         raise UserError("--format folders reads class subfolders. Leave out --labels.")
     total = Reading(classes=options.classes, apart=options.kept | namesakes(index.folders))
-    several, named = len(paths) > 1, _named_splits(paths)
+    several, by_name = len(paths) > 1, collections.defaultdict(set)
     for path in paths:
         name = path.name if [other.name for other in paths].count(path.name) == 1 else str(path)
         is_own = path == index.root and path not in known
         for part in _own_labels(index, options, several) if is_own else [known.get(path, path)]:
             if isinstance(part, Path):
                 part = read_label_file(part, index, options, total, several)
-            files = part.covered.union(*(sheet.files for sheet in part.sheets)) - {"", *part.splits}
-            total.add_splits((file, named[path]) for file in files if path in named)
+            if not any(sheet.schema.tool == "review" for sheet in part.sheets):
+                split = "" if is_own else _named_split(path, paths)
+                by_name[split].update(part.covered, *(sheet.files for sheet in part.sheets))
             _add(total, part, name, options.later_sheets)
             total.notes += [f"{name}: " * several + note for note in part.notes]
     has_own = any(sheet.schema.tool != "review" for sheet in total.sheets)
@@ -56,6 +57,9 @@ def read_sheets(
         if (flag, name) not in total.flags and (has_own or flag == "group"):
             hint = suggestion(name, (cell for sheet in total.sheets for cell in sheet.table.header))
             raise UserError(f"--{flag}-column is {name!r}, but no sheet has such a column.{hint}")
+    if by_name[TRAIN] or by_name[""]:  # Else the user means to train on what is there.
+        stated = {"", *total.splits}
+        total.add_splits((file, split) for split in SPLITS for file in by_name[split] - stated)
     for path in paths:
         _hold_out_siblings(path, paths, index, options, total)
     if index.split_folders and options.format != "folders" and not parquet.holds_rows(index.files):
@@ -87,15 +91,13 @@ def _own_labels(index: FileIndex, options: SheetOptions, several: bool) -> Seque
     return found
 
 
-def _named_splits(paths: list[Path]) -> dict[Path, str]:
-    """A sheet such as test.csv gives its images that split, if another is there to train on."""
-    named = {
-        path: split_in_cell(path.stem)
-        for path in paths
-        if split_named(path.stem) or any(are_other_splits(path.stem, other.stem) for other in paths)
-    }
-    is_first_held_out = named.get(paths[0]) in (VAL, TEST) and TRAIN not in named.values()
-    return {} if is_first_held_out else named
+def _named_split(path: Path, given: list[Path]) -> str:
+    """Of a sheet such as test.csv, pets_test.csv beside pets_train.csv, or test/labels.csv."""
+    folders = (other.parent.name for other in given if other.name == path.name)
+    if any(are_other_splits(path.parent.name, folder) for folder in folders):
+        return split_in_cell(path.parent.name)
+    is_paired = any(are_other_splits(path.stem, other.stem) for other in given)
+    return split_in_cell(path.stem) if is_paired else split_named(path.stem)
 
 
 def _hold_out_siblings(

@@ -145,7 +145,10 @@ class Source:
         if self.data.startswith(_WORKBOOK):
             return self._read_workbook()
         if self.data.startswith(_PARQUET):
-            return records.read_parquet(self.path, _check_size)
+            try:
+                return records.read_parquet(self.path, _check_size)
+            except (ValueError, OverflowError, AttributeError, LookupError) as error:
+                raise UserError(f"its values or metadata are damaged ({error!r}).") from None
         if self.data.startswith(_MATRIX):
             return records.read_matrix(self.data, self.options.format, self.index)
         if self.document is None:
