@@ -40,7 +40,8 @@ def read_sheets(
     if options.format == "folders" and index.root not in paths:
         raise UserError("--format folders reads class subfolders. Leave out --labels.")
     total = Reading(classes=options.classes, apart=options.kept | namesakes(index.folders))
-    several, by_name = len(paths) > 1, collections.defaultdict(set)
+    several = len(paths) > 1
+    by_name: dict[str, set[str]] = collections.defaultdict(set)  # files, by their sheet's split
     for path in paths:
         name = path.name if [other.name for other in paths].count(path.name) == 1 else str(path)
         is_own = path == index.root and path not in known

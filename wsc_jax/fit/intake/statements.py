@@ -90,7 +90,8 @@ def tabulate(
     ids = {name: position for position, name in enumerate(uses)}
     ids = {class_key(s): ids[name] for s, name in names.items()} | {s: ids[names[s]] for s in names}
     before = once_each(statement for statement in reading.before if statement.file in rows)
-    people = {cell_key(name): tidy(name) for name in sorted({s.annotator for s in now + before})}
+    spelled = sorted({s.annotator for s in now + before}, key=lambda name: (name.isascii(), name))
+    people = {cell_key(name): tidy(name) for name in spelled}
     annotators = sorted(people.values()) or [""]
     positions = {cell_key(name): at for at, name in enumerate(annotators)}
 
