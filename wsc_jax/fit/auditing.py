@@ -180,7 +180,7 @@ def read_findings(run: RunFolder, images: Path | None = None) -> Findings:
         found |= {"estimated_error_rate": rate, "error_rate_interval": (low, high)}
     history = read_history(run)
     return Findings(
-        root=images or Path(listing["root"]),
+        root=images.parent if images and images.is_file() else images or Path(listing["root"]),
         files=listing["files"],
         class_names=labels["class_names"].tolist(),
         labels=WeakLabels(labels["candidates"], labels["labeled"]),
