@@ -18,7 +18,6 @@ from wsc_jax.errors import UserError, check_choice
 from wsc_jax.images import scientific
 from wsc_jax.images.scale import Range, bit_depth_scale, common_scale, range_of, to_eight_bits
 from wsc_jax.images.scientific import MAX_PIXELS, PAGES_HELP, Raster
-from wsc_jax.images.sources import ImageBytes as ImageBytes
 from wsc_jax.images.sources import Source, UnreadableImage, content_of, opened
 
 # What a transparent image is laid on. "contrast" is white too, but grey under white marks.

@@ -15,12 +15,19 @@ from PIL import Image
 
 from wsc_jax.errors import UserError
 from wsc_jax.images.decoding import DEFAULT, PLAIN, Decoding, may_be_deep, read
-from wsc_jax.images.decoding import describe as describe_image  # noqa: F401
-from wsc_jax.images.listing import IMAGE_SUFFIXES, list_images, visible_entries  # noqa: F401
+from wsc_jax.images.listing import list_images  # noqa: F401
 from wsc_jax.images.rows import Rows, Selection
 from wsc_jax.images.scale import Range, common_scale
-from wsc_jax.images.sources import Crop, Recent, Source, digest_of, source_at, split_box, version_of
-from wsc_jax.images.sources import UnreadableImage as UnreadableImage
+from wsc_jax.images.sources import (
+    Crop,
+    Recent,
+    Source,
+    UnreadableImage,
+    digest_of,
+    source_at,
+    split_box,
+    version_of,
+)
 from wsc_jax.progress import progress_bar
 
 logger = logging.getLogger(__name__)
@@ -67,11 +74,9 @@ def scale_image(
     return np.array(narrowed.resize((size, size), cubic, (0, top, size, bottom)))
 
 
-def load_photo(
-    source: Source, longest_side: int, decoding: Decoding = DEFAULT, ground: str | None = None
-) -> Image.Image:
+def load_photo(source: Source, longest_side: int, decoding: Decoding = DEFAULT) -> Image.Image:
     """All of the upright image in its own proportions, shrunk if need be but never enlarged."""
-    image = _image(source, longest_side, Decoding(ground, plain=True) if ground else decoding)
+    image = _image(source, longest_side, decoding)
     image.thumbnail((longest_side, longest_side))
     return image
 

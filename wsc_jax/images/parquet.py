@@ -27,7 +27,7 @@ def reading(path: Path) -> Iterator[parquet.ParquetFile]:
     try:
         with _open(path) as file:
             yield file
-    except (pyarrow.ArrowException, OSError) as error:
+    except (pyarrow.ArrowException, OSError, ValueError) as error:
         raise UserError(
             f"{path} is cut short, damaged or not a Parquet file ({error}). Copy it again, or "
             "after a git clone, run `git lfs pull`."

@@ -36,7 +36,8 @@ def read_rows(root: Path, names: Sequence[str], options: SheetOptions) -> Readin
                 parquet.class_names(file.schema_arrow),
             )
             labels = label_columns(root / name, plain, classes, options)
-            cells = file.read(plain).to_pydict()
+            single = (each for each in plain if not file.schema_arrow.field(each).type.num_fields)
+            cells = file.read([*{*labels, *single}]).to_pydict()  # A list may be an embedding.
         for column in labels:
             known, person = classes.get(column), column * (len(labels) > 1)
             for row, cell in zip(rows, cells.pop(column), strict=True):
@@ -49,7 +50,7 @@ def read_rows(root: Path, names: Sequence[str], options: SheetOptions) -> Readin
         reading.apart |= {each for column in labels for each in classes.get(column, ())}
         if len(set(splits.values()) - {""}) > 1 or "train" in splits.values():
             reading.add_splits((row, splits[name]) for row in rows if splits[name])
-        for column, values in cells.items():
+        for column, values in sorted(cells.items()):
             texts = {r: str(v) for r, v in zip(rows, values, strict=True) if v is not None}
             if column == options.group_column:
                 reading.groups |= texts
@@ -68,8 +69,10 @@ def read_rows(root: Path, names: Sequence[str], options: SheetOptions) -> Readin
 
 
 def plain_columns(schema: Any) -> list[str]:
-    """Those without images, masks or other records."""
-    return [f.name for f in schema if not any(k in str(f.type) for k in ("binary", "struct<"))]
+    """Those without images, masks, other records or times in nanoseconds."""
+    return [
+        f.name for f in schema if not any(k in str(f.type) for k in ("binary", "struct<", "[ns"))
+    ]
 
 
 def label_columns(

@@ -82,7 +82,7 @@ def _open(path: Path, index: FileIndex, boxes: bool | None) -> Document | None:
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"it is over the limit of {MAX_BYTES >> 20} MB")
         content = (json.loads if suffix == ".json" else ElementTree.fromstring)(path.read_bytes())
-    except (ValueError, RecursionError, ElementTree.ParseError) as error:
+    except (ValueError, LookupError, RecursionError, ElementTree.ParseError) as error:
         raise UserError(f"Cannot read {path}: {error}. Export it again.") from None
     readers = (coco, label_studio) if suffix == ".json" else (cvat,)
     return next(filter(None, (reader.read(path, content) for reader in readers)), None)

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
-from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, ParseError, tostring
 
 from wsc_jax.errors import UserError
 
@@ -25,7 +25,7 @@ class Shape:
 
     def __post_init__(self) -> None:
         self.points = list(map(float, self.points))
-        if len(self.points) % 2 or not math.isfinite(sum(self.points)):
+        if len(self.points) % 2 or not all(abs(each) < 1e9 for each in self.points):
             raise ValueError("its coordinates must be pairs of finite numbers")
 
 
@@ -56,7 +56,7 @@ class Document(NamedTuple):
 def naming(path: Path, where: str) -> Iterator[None]:
     try:
         yield
-    except (ValueError, TypeError, LookupError, AttributeError, ElementTree.ParseError) as error:
+    except (ValueError, TypeError, LookupError, AttributeError, OverflowError, ParseError) as error:
         problem = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise UserError(f"Cannot read {where} of {path}: {problem}. Mend it there.") from None
 
@@ -77,5 +77,5 @@ def json_bytes(content: Any) -> bytes:
     return json.dumps(content).encode()  # ASCII, since pycocotools reads in the locale's encoding
 
 
-def xml_bytes(root: ElementTree.Element) -> bytes:
-    return ElementTree.tostring(root, "utf-8", xml_declaration=True)
+def xml_bytes(root: Element) -> bytes:
+    return tostring(root, "utf-8", xml_declaration=True)
