@@ -59,6 +59,7 @@ def test_random_boxes_read_back_to_a_pixel(tmp_path, write):
         f.split("#")[0] for f in folder.files
     ]
     assert set(folder.split) == {"train"}
+    assert any("without a box: 1, such as background.png" in note for note in folder.findings.notes)
     assert any("missing boxes are not looked for" in note for note in folder.findings.notes)
 
 

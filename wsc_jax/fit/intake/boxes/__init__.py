@@ -15,6 +15,7 @@ from wsc_jax.fit.intake.paths import FileIndex
 from wsc_jax.fit.intake.splits import split_in_cell
 from wsc_jax.fit.intake.statements import Reading, Statement
 from wsc_jax.images.decoding import DEFAULT, Decoding
+from wsc_jax.images.sources import split_box
 
 MAX_BYTES = 2**30
 
@@ -63,6 +64,8 @@ def read_boxes(
             f" It names {cell!r}, which is not there." for cell in [*reading.missing][:1]
         )
         raise UserError(f"No box of {path} lies on an image in {index.root}.{missing}")
+    if bare := {*index.files} - {split_box(name)[0] for name in names}:
+        reading.notes.append(f"Images without a box: {len(bare):,}, such as {min(bare)}.")
     return BoxLabels(readings, names, list(documents.values()))
 
 

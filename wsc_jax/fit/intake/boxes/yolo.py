@@ -20,9 +20,10 @@ def read(path: Path, index: FileIndex) -> Document:
     with naming(path, "the settings"):
         try:
             settings = yaml.safe_load(path.read_bytes())
-            listed = yaml.load(path.read_bytes(), yaml.BaseLoader)["names"]  # `no` is a name here
+            texts = yaml.load(path.read_bytes(), yaml.BaseLoader)  # in which `no` is a name
         except yaml.YAMLError as error:
             raise ValueError(" ".join(str(error).split())) from None
+        listed = texts.get("names") if isinstance(texts, dict) else None
         if not isinstance(listed, dict | list):
             raise ValueError("`names` must list the classes")
         pairs = listed.items() if isinstance(listed, dict) else enumerate(listed)
