@@ -1,11 +1,13 @@
-"""The fast encoder's speed beside the exact one's and PyTorch's, and what features are worth.
+"""The encoder's speed beside other runtimes, what its features are worth, and an export's answers.
 
-python benchmarks/encoder.py speed PHOTOS --earlier CHECKOUT
-python benchmarks/encoder.py accuracy DATA
+python -m benchmarks.encoder speed PHOTOS --drawings DRAWINGS [--earlier CHECKOUT]
+python -m benchmarks.encoder accuracy DATA
+python -m benchmarks.encoder export FLOWERS
 """
 
 import argparse
 import csv
+import io
 import json
 import os
 import statistics
@@ -15,203 +17,264 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from PIL import Image
+
+from benchmarks.helpers.measuring import median_ratio, print_table
+from wsc_jax import embed
+from wsc_jax.fit.embedding import runtimes
+from wsc_jax.images.listing import list_images
+from wsc_jax.models.pretrained import load_pretrained
 
 CHECKOUT = Path(__file__).resolve().parents[1]
-TORCH_BATCH = FIRST_IMAGES = 4
+PEER_BATCH = 4
 TEST_SHARE = 0.3
-CIFAR_A_CLASS = 30
+# A first call on a few images pays for the start. It needs only what every release's `embed` has.
+TIMED_EMBED = """
+import json, sys, time
+from wsc_jax import embed
+paths, checked, options = json.load(sys.stdin)
+embed(paths[:4], **options)
+start = time.process_time()
+embed(paths[4:], **options)
+seconds = (time.process_time() - start) / len(paths[4:])
+print(json.dumps([seconds, start, embed(checked, **options).tolist() if checked else None]))
+"""
+
+Encode = Callable[[list[str]], np.ndarray]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("measure", choices=("speed", "accuracy", "one"))
+    parser.add_argument("measure", choices=("speed", "accuracy", "export"))
     parser.add_argument(
         "folder",
         type=Path,
-        help="for speed, photos; for accuracy, one with flowers/, defects/ and cifar100.npz",
+        help="for speed, photos; for accuracy, one with flowers/, defects/ and real_faults/; for "
+        "export, one with class folders under train/ and test/",
     )
     parser.add_argument("--weights", default="facebook/dinov2-small")
     parser.add_argument("--size", type=int, default=224)
-    parser.add_argument("--images", type=int, default=200, help="that are timed")
+    parser.add_argument("--images", type=int, help="at most so many (default: 200, 600 or 300)")
+    parser.add_argument("--drawings", type=Path, help="line drawings, on which cosines count too")
+    parser.add_argument("--checked", type=int, default=12, help="images of each kind for cosines")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--cores", type=int, help="on Linux, use only so many")
-    parser.add_argument("--earlier", type=Path, help="a checkout whose `embed` is the exact one")
-    parser.add_argument("--way", help=argparse.SUPPRESS)
-    parser.add_argument("--sets", nargs="+", default=["flowers", "steel", "tiles", "cifar100"])
+    parser.add_argument("--seconds", type=float, default=3, help="a peer's CPU time in a round")
+    parser.add_argument("--earlier", type=Path, help="another checkout, to time its fast encoder")
+    parser.add_argument("--sets", nargs="+", default=["flowers", "steel", "tiles", "numerals"])
     parser.add_argument("--draws", type=int, default=10)
-    parser.add_argument("--noise", type=float, default=0, help="the share of random labels")
-    parser.add_argument("--exact", action=argparse.BooleanOptionalAction, default=True)
-    parser.add_argument("--layers", choices=("all", "last"), default="all", help="the most tried")
+    parser.add_argument("--python", default=sys.executable, help="the one that runs predict.py")
     args = parser.parse_args()
-    if args.cores:
-        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: args.cores])
-    {"speed": speed, "accuracy": accuracy, "one": time_one}[args.measure](args)
-
-
-def speed(args: argparse.Namespace) -> None:
-    """From files to features in a new process, with a cache that has programs but no features."""
-    from helpers.measuring import median_ratio, print_table
-
-    from wsc_jax.images.files import list_images
-
-    files = list_images(args.folder)
-    wanted = args.images + FIRST_IMAGES
-    paths = [str(args.folder.resolve() / f) for f in files[:: len(files) // wanted or 1][:wanted]]
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    runs: dict[str, list[dict]] = {"fast, all layers": [], "fast": [], "exact": [], "PyTorch": []}
     with tempfile.TemporaryDirectory() as scratch:
-        for number in range(args.rounds + 1):
-            for way, results in runs.items():
-                if way == "PyTorch" and not number:  # It keeps nothing between processes.
-                    continue
-                for stale in Path(scratch).glob("wsc_jax/features/*"):
-                    stale.unlink()
-                code = (args.earlier if way == "exact" else None) or CHECKOUT
-                places = {"XDG_CACHE_HOME": scratch, "PYTHONPATH": str(code.resolve())}
-                flags = [f"--way={way}", f"--weights={args.weights}", f"--size={args.size}"]
-                done = subprocess.run(
-                    [sys.executable, __file__, "one", scratch, *flags],
-                    input=json.dumps(paths if number else paths[:FIRST_IMAGES]),  # to warm up
-                    env={"HF_HOME": str(home / "huggingface"), **os.environ, **places},
-                    capture_output=True,
-                    text=True,
-                )
-                if done.returncode:
-                    sys.exit(done.stderr)
-                results += [json.loads(done.stdout)] * (number > 0)
-        features = {way: np.load(Path(scratch, f"{way}.npy")) for way in runs}
-
-    def seconds(way: str, clock: str) -> list[float]:
-        return [run[clock] for run in runs[way]]
-
-    exact = features["exact"]
-    print_table(
-        [
-            {
-                "encoder": way,
-                "images a second": len(exact) / statistics.median(seconds(way, "wall")),
-                "a CPU second": len(exact) / statistics.median(seconds(way, "cpu")),
-                "times exact": median_ratio(seconds("exact", "cpu"), seconds(way, "cpu")),
-                "times PyTorch": median_ratio(seconds("PyTorch", "cpu"), seconds(way, "cpu")),
-                "CPU seconds to start": statistics.median(seconds(way, "start")),
-                "mean cosine": float(cosines(features[way][:, : exact.shape[1]], exact).mean()),
-                "least cosine": float(cosines(features[way][:, : exact.shape[1]], exact).min()),
-            }
-            for way in runs
-        ]
-    )
+        {"speed": speed, "accuracy": accuracy, "export": export}[args.measure](args, Path(scratch))
 
 
-def time_one(args: argparse.Namespace) -> None:
-    """A first call on a few images pays for the imports and the check. A second has the rest."""
-    paths = json.load(sys.stdin)
-    encode = torch_encoder(args) if args.way == "PyTorch" else own_encoder(args)
-    encode(paths[:FIRST_IMAGES])
-    wall, start = time.perf_counter(), time.process_time()
-    np.save(args.folder / f"{args.way}.npy", encode(paths[FIRST_IMAGES:]))
-    seconds = {"wall": time.perf_counter() - wall, "cpu": time.process_time() - start}
-    print(json.dumps({**seconds, "start": start}))
-
-
-def own_encoder(args: argparse.Namespace) -> Callable[[list[str]], np.ndarray]:
-    from wsc_jax import embed
-    from wsc_jax.cli.common import start_jax
-
-    start_jax()
-    fast = {"fast": True, "layers": "all" if "all" in args.way else "last"}
-    options = {} if args.way == "exact" else fast
-    return lambda paths: embed(paths, args.weights, args.size, **options)
-
-
-def torch_encoder(args: argparse.Namespace) -> Callable[[list[str]], np.ndarray]:
-    import torch
-    import transformers
-    from PIL import Image
-
-    model, square = transformers.AutoModel.from_pretrained(args.weights).eval(), (args.size,) * 2
-    options = {"interpolate_pos_encoding": True} if model.config.model_type == "vit" else {}
-    mean, std = (0.5, 0.5) if options else ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
-
-    @torch.inference_mode()
-    def encode(paths: list[str]) -> np.ndarray:
-        parts = []
-        for start in range(0, len(paths), TORCH_BATCH):
-            batch = paths[start : start + TORCH_BATCH]
-            pixels = np.stack([Image.open(path).convert("RGB").resize(square) for path in batch])
-            x = torch.tensor(np.float32((pixels / 255 - mean) / std)).permute(0, 3, 1, 2)
-            parts.append(model(x, **options).last_hidden_state[:, 0].numpy())
-        return np.concatenate(parts)
-
-    return encode
+def spread(folder: Path, count: int) -> list[str]:
+    files = list_images(folder)
+    rows = np.linspace(0, len(files) - 1, min(count, len(files))).astype(int)
+    return [str(folder.resolve() / files[row]) for row in rows]
 
 
 def cosines(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return (a * b).sum(axis=1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)
 
 
-def accuracy(args: argparse.Namespace) -> None:
-    """Each draw tests on other groups. "auto" chooses by the training labels alone."""
-    from helpers.measuring import print_table
+def speed(args: argparse.Namespace, scratch: Path) -> None:
+    """From files to features on one core. Ours is all of `embed`, with its cache and check."""
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-1:])
+    paths = spread(args.folder, (args.images or 200) + 4)
+    kinds = {"photos": args.folder, **({"drawings": args.drawings} if args.drawings else {})}
+    checked = {kind: spread(folder, args.checked) for kind, folder in kinds.items()}
+    fast, others = {"fast": True}, dict(peers(args, scratch))
+    ours = {f"ours, {runtimes.fastest_arithmetic()}": (CHECKOUT, fast, paths)}
+    ours |= {"ours, exact": (CHECKOUT, {}, paths[::4])}
+    ours |= {"earlier, fast": (args.earlier, fast, paths)} if args.earlier else {}
 
-    from wsc_jax import WeakLabelClassifier, embed
-    from wsc_jax.answers import Answers
-    from wsc_jax.fit.layers import choose_layers
+    seconds: dict[str, list[float]] = {way: [] for way in (*ours, *others)}
+    starts: dict[str, list[float]] = {way: [] for way in ours}
+    features = {way: [run(each) for each in checked.values()] for way, run in others.items()}
+    for number in range(args.rounds):
+        for way, (code, options, timed) in ours.items():
+            wanted = [] if number else [path for each in checked.values() for path in each]
+            options = {**options, "weights": args.weights, "image_size": args.size}
+            each, start, values = timed_embed(code, [timed, wanted, options], scratch)
+            seconds[way].append(each)
+            starts[way].append(start)
+            features.setdefault(way, values and np.split(np.array(values), len(checked)))
+        for way, run in others.items():
+            done, start = 0, time.process_time()
+            while done < len(paths) and time.process_time() - start < args.seconds:
+                done += len(run(paths[done : done + PEER_BATCH]))
+            seconds[way].append((time.process_time() - start) / done)
+
+    def row(way: str) -> dict[str, Any]:
+        pairs = zip(checked, features[way], features["PyTorch, float32"], strict=True)
+        return {
+            "encoder": way,
+            "images a CPU second": 1 / statistics.median(seconds[way]),
+            "our speed-up": median_ratio(seconds[way], seconds[next(iter(ours))]),
+            **{f"least cosine, {kind}": f"{cosines(a, b).min():.4f}" for kind, a, b in pairs},
+            "CPU seconds to start": statistics.median(starts[way]) if way in starts else "",
+        }
+
+    print_table(list(map(row, seconds)))
+
+
+def timed_embed(code: Path, given: list[Any], scratch: Path) -> list[Any]:
+    """In a new process, whose cache has converted weights but no features."""
+    for stale in scratch.glob("wsc_jax/features/*"):
+        stale.unlink()
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    places = {"XDG_CACHE_HOME": str(scratch), "PYTHONPATH": str(code.resolve())}
+    environment = {"HF_HOME": str(home / "huggingface"), **os.environ, **places}
+    return json.loads(
+        output_of(
+            sys.executable, "-c", TIMED_EMBED, env=environment, cwd=scratch, input=json.dumps(given)
+        )
+    )
+
+
+def output_of(*command: Any, **options: Any) -> str:
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return done.stdout
+
+
+def peers(args: argparse.Namespace, scratch: Path) -> Iterator[tuple[str, Encode]]:
+    """Hugging Face's model in each runtime, as that runtime's own guide makes it."""
+    import copy
+
+    import torch
+    import transformers
+
+    torch.set_num_threads(1)
+    weights, square = load_pretrained(args.weights), (args.size, args.size)
+    is_siglip = weights.architecture.family == "siglip"
+    kind = transformers.SiglipVisionModel if is_siglip else transformers.AutoModel
+    options = {} if weights.architecture.family == "dinov2" else {"interpolate_pos_encoding": True}
+
+    class Summary(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.model = kind.from_pretrained(args.weights)
+
+        def forward(self, x: Any) -> Any:
+            outputs = self.model(x, **options)
+            return outputs.pooler_output if is_siglip else outputs.last_hidden_state[:, 0]
+
+    def from_files(run: Callable[[np.ndarray], Any], batch: int) -> Encode:
+        def encode(paths: list[str]) -> np.ndarray:
+            pixels = np.stack([Image.open(path).convert("RGB").resize(square) for path in paths])
+            x = (pixels / np.float32(255) - np.float32(weights.mean)) / np.float32(weights.std)
+            x = np.ascontiguousarray(x.transpose(0, 3, 1, 2))
+            return np.concatenate([run(x[at : at + batch]) for at in range(0, len(x), batch)])
+
+        return encode
+
+    def in_pytorch(model: Any, dtype: Any) -> Encode:
+        run = torch.inference_mode()(lambda x: model(torch.tensor(x, dtype=dtype)).float().numpy())
+        return from_files(run, PEER_BATCH)
+
+    def in_onnxruntime(path: Path) -> Encode:
+        session = runtimes.session(path.read_bytes(), threads=1)
+        return from_files(lambda x: session.run(None, {"x": x})[0], 1)
+
+    model, plain, small = Summary().eval(), scratch / "float.onnx", scratch / "int8.onnx"
+    yield "PyTorch, float32", in_pytorch(model, torch.float32)
+    yield "PyTorch, bfloat16", in_pytorch(copy.deepcopy(model).bfloat16(), torch.bfloat16)
+    example = (torch.zeros(1, 3, *square),)
+    torch.onnx.export(model, example, plain, input_names=["x"], dynamo=False)
+    yield "onnxruntime, float32", in_onnxruntime(plain)
+    from onnxruntime.quantization import quantize_dynamic  # Its telemetry is off by now.
+
+    quantize_dynamic(plain, small, op_types_to_quantize=["MatMul"], per_channel=True)
+    yield "onnxruntime, int8", in_onnxruntime(small)
+    # It takes bfloat16 by itself where the processor has it.
+    compiled = runtimes.import_openvino().Core().compile_model(str(plain), "CPU")
+    precision = compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()
+    yield f"OpenVINO, {precision}", from_files(lambda x: compiled(x)[0], 1)
+
+
+def accuracy(args: argparse.Namespace, _: Path) -> None:
+    """Each draw tests on other groups, with the published labels."""
+    from sklearn.model_selection import GroupShuffleSplit
+
+    from wsc_jax import WeakLabelClassifier
 
     table = []
     for name in args.sets:
-        images, names, groups = labeled_set(args.folder, name)
-        classes, truth = np.unique(names, return_inverse=True)
-        for fast in (False, True) if args.exact else (True,):
-            features = embed(images, args.weights, args.size, fast=fast, layers=args.layers)
-            width = embed(images[:1], args.weights, args.size, fast=fast).shape[1]
-            scores, chosen = [], []
-            for seed, (train, test, labels) in enumerate(draws(truth, groups, args)):
-                shape, own = (len(train), len(classes)), groups[train]
-                answers = Answers.from_sets(shape, range(len(train)), labels[:, None].tolist())
-                chosen.append(choose_layers(features[train], width, answers, own, seed))
-                score = {}
-                for layers, x in {"last": features[:, :width], args.layers: features}.items():
-                    model = WeakLabelClassifier().fit(x[train], labels, groups=own)
-                    score[layers] = 100 * float(np.mean(model.predict(x[test]) == truth[test]))
-                scores.append({**score, "auto": score[chosen[-1]]})
-            means = {key: statistics.mean(each[key] for each in scores) for key in scores[0]}
-            kind = "fast" if fast else "exact"
-            table.append({"set": name, "encoder": kind, **means, "chose all": chosen.count("all")})
+        paths, labels, groups = labeled_set(args.folder, name, args.images or 600)
+        splits = GroupShuffleSplit(args.draws, test_size=TEST_SHARE, random_state=0)
+        for layers in ("all", "last"):
+            options = {"weights": args.weights, "image_size": args.size, "layers": layers}
+            exact, fast = (embed(paths, fast=is_fast, **options) for is_fast in (False, True))
+            scores = 100 * np.array(
+                [
+                    [
+                        WeakLabelClassifier()
+                        .fit(x[train], labels[train], groups=groups[train])
+                        .score(x[test], labels[test])
+                        for x in (exact, fast)
+                    ]
+                    for train, test in splits.split(labels, groups=groups)
+                ]
+            )
+            gains, likeness = scores[:, 1] - scores[:, 0], cosines(exact, fast)
+            table.append(
+                {
+                    "set": f"{name}, {len(paths)}",
+                    "layers": layers,
+                    "exact": f"{scores[:, 0].mean():.2f}",
+                    "fast": f"{scores[:, 1].mean():.2f}",
+                    "standard error of the gap": f"{gains.std(ddof=1) / len(gains) ** 0.5:.2f}",
+                    "mean cosine": f"{likeness.mean():.4f}",
+                    "least": f"{likeness.min():.4f}",
+                }
+            )
     print_table(table)
 
 
-def draws(
-    truth: np.ndarray, groups: np.ndarray, args: argparse.Namespace
-) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """The rows for training and for testing, and the training labels."""
-    from sklearn.model_selection import GroupShuffleSplit
-
-    rng = np.random.default_rng(0)
-    splits = GroupShuffleSplit(args.draws, test_size=TEST_SHARE, random_state=0)
-    for train, test in splits.split(truth, groups=groups):
-        others = (truth[train] + rng.integers(1, truth.max() + 1, len(train))) % (truth.max() + 1)
-        yield train, test, np.where(rng.random(len(train)) < args.noise, others, truth[train])
-
-
-def labeled_set(data: Path, name: str) -> tuple[list[Path] | np.ndarray, np.ndarray, np.ndarray]:
+def labeled_set(data: Path, name: str, most: int) -> tuple[list[Any], np.ndarray, np.ndarray]:
     """Images, their published labels, and their groups."""
-    if name == "cifar100":
-        with np.load(data / "cifar100.npz") as stored:
-            images, labels = stored["train_images"], stored["train_labels"]
-        rows = np.concatenate(
-            [np.flatnonzero(labels == each)[:CIFAR_A_CLASS] for each in range(100)]
-        )
-        return images[rows], labels[rows], rows
     if name == "flowers":
-        paths = sorted((data / name).rglob("*.jpg"))
-        return paths, np.array([path.parent.name for path in paths]), np.arange(len(paths))
-    with (data / "defects" / f"{name}.csv").open(newline="") as file:
+        paths = spread(data / name, most)
+        return paths, np.array([Path(path).parent.name for path in paths]), np.arange(len(paths))
+    folder = data / ("real_faults" if name == "numerals" else "defects") / name
+    with folder.with_suffix(".csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
+    rows = [rows[at] for at in np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int)]
     groups = np.unique([row.get("tile", row["file"]) for row in rows], return_inverse=True)[1]
-    paths = [data / "defects" / name / row["file"] for row in rows]
-    return paths, np.array([row["label"] for row in rows]), groups
+    return [folder / row["file"] for row in rows], np.array([row["label"] for row in rows]), groups
+
+
+def export(args: argparse.Namespace, scratch: Path) -> None:
+    """`predict.py` beside `wsc predict`, on test photos that are saved again in many sizes."""
+    rng, run, photos = np.random.default_rng(0), scratch / "run", scratch / "photos"
+    photos.mkdir()
+    for number, path in enumerate(spread(args.folder / "test", args.images or 300)):
+        sides = np.exp(rng.uniform(np.log(60), np.log(2000))) * rng.uniform(0.7, 1.4, 2)
+        image = Image.open(path).resize(tuple(sides.astype(int)))
+        image.save(photos / f"{number}.{'jpg' if number % 5 else 'png'}")
+    wsc = (sys.executable, "-m", "wsc_jax")
+    flags = (f"--weights={args.weights}", f"--image-size={args.size}", "--workdir", run)
+    output_of(*wsc, "fit", args.folder / "train", *flags)
+    for kind in ("jax", "onnx"):
+        print(output_of(*wsc, "export", run, "--format", kind, "--max-error=0.05"))
+    output_of(*wsc, "predict", run, photos, "--max-error=0.05", "--out", scratch / "ours.csv")
+    script = output_of(args.python, "-I", run / "export" / "predict.py", photos)
+    tables = ((scratch / "ours.csv").read_text("utf-8-sig"), script)
+    pairs = list(zip(*(csv.DictReader(io.StringIO(text)) for text in tables), strict=True))
+    result: dict[str, Any] = {"photos": len(pairs)}
+    for column in ("confidence", "novelty"):
+        largest = max(abs(float(a[column]) - float(b[column])) for a, b in pairs)
+        result[f"largest difference in {column}"] = f"{largest:.6f}"
+    for column in ("file", "label", "unfamiliar", "accepted"):
+        result[f"same {column}"] = sum(a[column] == b[column] for a, b in pairs)
+    print_table([result])
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from safetensors.numpy import load_file, save_file
 
 from wsc_jax.errors import UserError
 from wsc_jax.models.encoders import build_backbone
-from wsc_jax.models.pretrained import load_pretrained
+from wsc_jax.models.pretrained import _loaded, load_pretrained
 
 
 def random_resnet(blocks):
@@ -149,4 +149,5 @@ def test_the_converted_copy_follows_its_file_and_survives_damage(tmp_path, monke
         with copy.open("r+b") as opened:
             opened.seek(20_000_000)
             opened.write(b"damage")
+    _loaded.cache_clear()  # as in a new process
     assert load_pretrained(file).digest("") == expected

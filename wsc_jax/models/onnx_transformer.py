@@ -181,6 +181,7 @@ def _spread(norm: Params) -> np.ndarray:
     return np.abs(norm["scale"]) + np.abs(norm["bias"]) / 3 + 1e-4
 
 
+# Stored models and cached features go by these names, so other rounding needs a new one.
 _OPS = {
     "float32": FloatOps,
     "bfloat16": BatchedHeadsOps,

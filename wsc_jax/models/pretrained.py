@@ -186,12 +186,16 @@ def load_pretrained(source: str | os.PathLike[str]) -> Pretrained:
     config: dict[str, Any] = {}
     if not path.is_file():
         config, path = _read_config(source), model_file(source, _WEIGHTS_FILE)
-    key = json.dumps(
-        [_version_of(path, is_downloaded=not Path(source).expanduser().exists()), config]
-    )
-    return Pretrained.from_arrays(
-        cached_arrays(key, lambda: _converted(path, config, source).to_arrays())
-    )
+    version = _version_of(path, is_downloaded=not Path(source).expanduser().exists())
+    return _loaded(version, path, json.dumps(config), source)
+
+
+@functools.lru_cache(1)  # Reading and hashing them again would take as long as six images.
+def _loaded(version: str, path: Path, config: str, source: str) -> Pretrained:
+    def convert() -> dict[str, Any]:
+        return _converted(path, json.loads(config), source).to_arrays()
+
+    return Pretrained.from_arrays(cached_arrays(f"{version} {config}", convert))
 
 
 def _version_of(path: Path, *, is_downloaded: bool) -> str:

@@ -18,12 +18,15 @@ from sklearn.datasets import load_sample_images
 from tests.models.tiny_transformers import random_weights
 from wsc_jax import embed
 from wsc_jax.cli import main as wsc
+from wsc_jax.export import predict
 from wsc_jax.fit.embedding import batches, runtimes
 from wsc_jax.fit.embedding.extractor import Extractor
+from wsc_jax.fit.model import FittedRun
 from wsc_jax.images.files import ScaledImages
 from wsc_jax.models.flax_transformer import JaxOps
 from wsc_jax.models.pretrained import DEFAULT_WEIGHTS, load_pretrained
 from wsc_jax.models.transformer import ARCHITECTURES, mean_patch
+from wsc_jax.store.folder import RunFolder
 
 pytestmark = pytest.mark.slow
 
@@ -209,18 +212,37 @@ def test_every_product_is_in_true_float32_on_an_accelerator(name, widths):
         assert all(line.count("HIGHEST") == 2 for line in products)
 
 
-def test_a_fit_on_shards_is_the_fit_on_the_images(photos, tmp_path, capsys):
+@pytest.fixture(scope="module")
+def fitted(photos, tmp_path_factory):
+    """Some of its images are large enough for a fit to decode them at a smaller size."""
+    work = tmp_path_factory.mktemp("fitted")
     for number, photo in enumerate(photos):
-        (tmp_path / "images" / str(number // 9)).mkdir(parents=True, exist_ok=True)
-        Image.fromarray(photo).save(tmp_path / "images" / str(number // 9) / f"{number}.jpg")
-    images, out, size = str(tmp_path / "images"), str(tmp_path / "out"), "--image-size=32"
-    from_shards = ["fit", images, "--features", out, f"--workdir={tmp_path / 'shards'}"]
+        (folder := work / "images" / str(number // 9)).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(photo).resize((40 + 17 * number, 150)).save(folder / f"{number}.jpg")
+    assert wsc(["fit", str(work / "images"), "--image-size=32", f"--workdir={work / 'run'}"]) == 0
+    return work
+
+
+def test_a_fit_on_shards_is_the_fit_on_the_images(fitted, tmp_path, capsys):
+    images, out, run = str(fitted / "images"), str(tmp_path / "out"), tmp_path / "run"
+    from_shards = ["fit", images, "--features", out, f"--workdir={run}"]
     for shard in ("0/3", "2/3"):
-        assert wsc(["embed", images, "--out", out, "--shard", shard, size]) == 0
+        assert wsc(["embed", images, "--out", out, "--shard", shard, "--image-size=32"]) == 0
     assert wsc(from_shards) == 2
     assert wsc(shlex.split(capsys.readouterr().err.splitlines()[-1])[1:]) == 0
     assert wsc(from_shards) == 0
-    assert wsc(["fit", images, size, f"--workdir={tmp_path / 'whole'}"]) == 0
     for name in ("kernel", "bias"):
-        heads = [np.load(tmp_path / run / "head.npz")[name] for run in ("shards", "whole")]
+        heads = [np.load(each / "head.npz")[name] for each in (run, fitted / "run")]
         np.testing.assert_array_equal(*heads)
+
+
+def test_the_onnx_export_and_its_script_give_what_predict_gives(fitted, tmp_path, capsys):
+    assert wsc(["export", str(fitted / "run"), "--format=onnx", f"--out={tmp_path}"]) == 0
+    assert "run's images, its probabilities differ from `wsc predict` by at most 0.000" in (
+        capsys.readouterr().out
+    )
+    paths, exported = sorted((fitted / "images").rglob("*.jpg")), predict.Model(tmp_path)
+    run, rows = FittedRun(RunFolder(fitted / "run")), list(map(exported.predict, paths))
+    expected = run.predict_files(paths)
+    assert [row["label"] for row in rows] == [run.class_names[x] for x in expected.argmax(axis=1)]
+    np.testing.assert_allclose([row["confidence"] for row in rows], expected.max(axis=1), atol=1e-4)
