@@ -68,7 +68,7 @@ def _load(request: _Request) -> Encode:
     model, arithmetic = model_of(request.extractor, request.blocks), request.extractor.arithmetic
     # Where bfloat16 would be emulated, float32 stands in: it is far quicker, and only more precise.
     if arithmetic == "bfloat16" == fastest_arithmetic():
-        return in_openvino(model)
+        return _in_bfloat16(model)
     # An image for each core is quicker than all cores for one.
     running = session(model, 1, unsigned=arithmetic == "int8-coarse" and not _has("vnni"))
     return lambda image: running.run(None, {"x": image})[0]
@@ -94,10 +94,10 @@ def import_openvino() -> Any:
     return openvino
 
 
-def in_openvino(model: bytes, precision: str = "bf16") -> Encode:
+def _in_bfloat16(model: bytes) -> Encode:
     core, own = import_openvino().Core(), threading.local()
     settings = {
-        "INFERENCE_PRECISION_HINT": precision,
+        "INFERENCE_PRECISION_HINT": "bf16",
         **dict.fromkeys(("NUM_STREAMS", "INFERENCE_NUM_THREADS"), str(usable_cores())),
         **{"ENABLE_HYPER_THREADING": True, "ENABLE_CPU_PINNING": False},
     }
@@ -106,8 +106,10 @@ def in_openvino(model: bytes, precision: str = "bf16") -> Encode:
     def encode(image: np.ndarray) -> np.ndarray:
         if not hasattr(own, "request"):
             own.request = compiled.create_infer_request()
-        return own.request.infer(image)[0]
+        return own.request.infer(np.array(image))[0]
 
+    # Two threads that both make the first call deadlock in OpenVINO's Python binding.
+    encode(np.zeros(tuple(compiled.input().shape), np.uint8))
     return encode
 
 
