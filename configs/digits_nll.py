@@ -20,7 +20,7 @@ VALUES = {
     "optimizer.weight_decay": 0.001,
     "wsc.target_temperature": 0.5,
     "wsc.weights.balance": 1,
-    # Strong from the start, since a hundred epochs are enough to memorise; see docs/results.md.
+    # Strong from the start, since a hundred epochs are enough to memorise.
     "wsc.weights.wsc": 3,
     "wsc.ramps.wsc": (0, 0),
     "wsc.ramps.consistency": (0, 1),

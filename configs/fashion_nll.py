@@ -1,7 +1,7 @@
 """A small convolutional network on 10,000 Fashion-MNIST images, with 80% of the labels redrawn.
 
 At this noise the labels pull weakly, and the released weights let the other terms overrule them.
-These lower ones were chosen on held-out noisy labels. docs/results.md has the accuracy.
+These lower ones were chosen on held-out noisy labels.
 """
 
 from ml_collections import ConfigDict

@@ -1,6 +1,6 @@
 """A small convolutional network on 10,000 Fashion-MNIST images, with partial labels at rate 0.8.
 
-The settings were chosen on held-out candidate sets. docs/results.md has the accuracy.
+The settings were chosen on held-out candidate sets.
 """
 
 from ml_collections import ConfigDict

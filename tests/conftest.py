@@ -12,6 +12,8 @@ os.environ["JAX_NUM_CPU_DEVICES"] = "4"
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Each test worker has a core.
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["WSC_FAST_ARITHMETIC"] = "int8"  # The same on a processor with AMX.
+# Only profilers read these names and places, and tracing is quicker without them.
+os.environ["JAX_TRACEBACK_IN_LOCATIONS_LIMIT"] = os.environ["FLAX_PROFILE"] = "0"
 gc.set_threshold(100_000, 20, 100)  # Tracing makes millions of objects, and few cycles.
 if metadata.version("jaxlib").startswith("0.10."):
     # The older code generator compiles three times as fast. Later versions abort on the flag.
