@@ -61,7 +61,7 @@ def originals(
             row = original[row]
         return row
 
-    misses, is_far = np.zeros(count, int), np.zeros(count, bool)
+    misses = np.zeros(count, int)
     photo = functools.lru_cache(32)(lambda row: load(row, LOADED_SIDE))
     with progress_bar(len(pairs), "Comparing similar images", unit="pairs") as bar:
         for pair in pairs:
@@ -70,13 +70,6 @@ def originals(
             if a != b and min(misses[row] for row in pair) < MOST_MISSES:
                 if is_same_picture(photo(a), photo(b)):
                     original[b] = a
-                elif (
-                    (a, b) != pair
-                    and not is_far[[*pair]].any()
-                    and is_same_picture(*map(photo, pair))
-                ):
-                    # A copy of a copy joins too, but nothing joins through it.
-                    original[b], is_far[[*pair]] = a, True
                 else:
                     misses[list(pair)] += 1
             bar.update()
