@@ -11,10 +11,10 @@ from PIL import Image
 
 from wsc_jax.fit.embedding import runtimes
 from wsc_jax.fit.embedding.extractor import Extractor, is_on_cpu
-from wsc_jax.fit.embedding.runtimes import usable_cores
 from wsc_jax.images.files import scale_image
 from wsc_jax.images.rows import Rows
 from wsc_jax.progress import progress_bar
+from wsc_jax.runtime import usable_cores
 
 # A CPU is fastest when a batch stays in its cache, and each core has one of its own.
 BATCH_ON_CPU, BATCH_ON_ACCELERATOR = 4, 32

@@ -17,6 +17,7 @@ import numpy as np
 
 from wsc_jax.cache import cached_arrays
 from wsc_jax.errors import check_choice
+from wsc_jax.runtime import usable_cores
 
 if TYPE_CHECKING:
     from wsc_jax.fit.embedding.extractor import Extractor
@@ -81,6 +82,8 @@ def session(model: bytes, threads: int, *, unsigned: bool = False) -> Any:
     onnxruntime.disable_telemetry_events()  # for Windows, which has another kind
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
+    # Without a plan, a tensor gets the memory that was freed last, which is still in the cache.
+    options.enable_mem_pattern = options.enable_mem_reuse = False
     # Unsigned weights give the same sums without overflow, but more slowly.
     options.add_session_config_entry("session.x64quantprecision", str(int(unsigned)))
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
@@ -111,8 +114,3 @@ def _in_bfloat16(model: bytes) -> Encode:
     # Two threads that both make the first call deadlock in OpenVINO's Python binding.
     encode(np.zeros(tuple(compiled.input().shape), np.uint8))
     return encode
-
-
-def usable_cores() -> int:
-    """Those that this process may use, which under Slurm are not all."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
