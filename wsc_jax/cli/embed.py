@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> None:
     start_jax()
     from wsc_jax.compare.search.plan import Shard
     from wsc_jax.fit.embedding.extractor import new_extractor
-    from wsc_jax.fit.embedding.features import checked, listed
+    from wsc_jax.fit.embedding.features import checked_features, listed
     from wsc_jax.fit.embedding.shards import FeatureFolder, sample_of
     from wsc_jax.images.files import with_scale
     from wsc_jax.images.sources import source_at
@@ -59,7 +59,9 @@ def run(args: argparse.Namespace) -> None:
     if not out.is_started:
         decoding = with_scale(Decoding(pages=args.pages), [source_at(root, file) for file in files])
         extractor = new_extractor(len(files), *flags, decoding)
-        out.start(checked(extractor, sample_of(extractor, root, files)), args.weights, shard.count)
+        if extractor.fast:
+            extractor = checked_features(extractor, sample_of(extractor, root, files))[0]
+        out.start(extractor, args.weights, shard.count)
         flags = (*flags[:2], None, flags[3])  # The check may have overruled --fast.
     extractor = out.extractor(*flags, args.pages)
     held, new = out.fill(extractor, root, files, shard.index, shard.count)

@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from importlib import resources
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +18,7 @@ from wsc_jax.export.portable import Portable, serialise_jax
 from wsc_jax.fit.embedding import runtimes
 from wsc_jax.fit.model import accept_above, decoding_of
 from wsc_jax.images.files import load_image, load_photo
-from wsc_jax.images.sources import Source, source_at
+from wsc_jax.images.sources import source_at
 from wsc_jax.store.folder import RunFolder
 from wsc_jax.store.written import publish
 
@@ -110,8 +110,8 @@ def compare(run: "AnyRun", folder: RunFolder, path: str) -> tuple[float, str]:
     and in words what both were given."""
     exported, shape = _loaded(path), run.example_shape
     if not (sources := _some_images(run, folder)):
-        inputs = np.random.default_rng(0).integers(256, size=(IMAGES_TRIED, *shape))
-        inputs = inputs.astype(np.uint8) if len(shape) == 3 else np.float32(inputs / 64 - 2)
+        drawn = np.random.default_rng(0).integers(256, size=(IMAGES_TRIED, *shape))
+        inputs = (drawn if len(shape) == 3 else drawn / 64 - 2).astype(dtype_of(shape))
         got, expected = exported(inputs), run.predict(inputs)
     elif path.endswith(".onnx"):
         photos = (np.asarray(load_photo(x, 2**31 - 1, decoding_of(run))) for x in sources)
@@ -133,7 +133,7 @@ def _loaded(path: str) -> Callable[[np.ndarray], np.ndarray]:
     return lambda inputs: np.asarray(jax.tree.leaves(call(inputs))[0])
 
 
-def _some_images(run: "AnyRun", folder: RunFolder) -> Sequence[Source]:
+def _some_images(run: "AnyRun", folder: RunFolder) -> list[Any]:
     """Those of an even sample that can still be read. A trainer's run does not list its own."""
     sources = []
     with contextlib.suppress(UserError):

@@ -66,7 +66,7 @@ def serialise(model: Portable, class_names: Sequence[str]) -> bytes:
 def _resized(images: Tensor, shape: tuple[int, ...], whole: bool) -> Tensor:
     """As `load_image` does, to the last bit: one grey level would change an 8-bit encoder's
     rounding in every later layer."""
-    graph, add, wanted = images.graph, images.graph.add, np.float64(shape[:2])
+    graph, add, wanted = images.graph, images.graph.add, np.array(shape[:2], np.float64)
     given = graph.cast(add("Shape", images, start=1, end=3), np.float64)
     ends: list[Any] = [np.zeros(2), given]
     if not whole:
@@ -85,7 +85,7 @@ def _resized(images: Tensor, shape: tuple[int, ...], whole: bool) -> Tensor:
 def _resampled(x: Tensor, count: int, start: Tensor, span: Tensor, length: Tensor) -> Tensor:
     """`count` rows, from `span` of those of `x`, by Pillow's bicubic filter."""
     graph, add = x.graph, x.graph.add
-    zero, half, one, two = np.float64([0, 0.5, 1, 2])
+    zero, half, one, two = map(np.float64, (0, 0.5, 1, 2))
     step = span / np.float64(count)
     stretch, centres = add("Max", step, one), step * (np.arange(count)[:, None] + half) + start
     reach = add("Ceil", stretch * two) + one
@@ -105,7 +105,7 @@ def _resampled(x: Tensor, count: int, start: Tensor, span: Tensor, length: Tenso
     row_weights, row_taps = body.input(np.float64, [None]), body.input(np.int64, [None])
     sums = row_weights @ body.cast(body.add("Gather", rows, row_taps), np.float64)
     row = body.cast(
-        body.add("Clip", body.cast(sums + half, np.int32), *np.int32([0, 255])), np.uint8
+        body.add("Clip", body.cast(sums + half, np.int32), np.int32(0), np.int32(255)), np.uint8
     )
     each = body.finished({f"{row.name}_row": (row, np.uint8, [None])})
     scaled = add("Scan", weights, graph.cast(inside, np.int64), body=each, num_scan_inputs=2)

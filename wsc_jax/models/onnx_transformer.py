@@ -17,7 +17,7 @@ from wsc_jax.models.pretrained import Pretrained
 from wsc_jax.models.transformer import HEAD_WIDTH, TINY, Params
 
 _LEAST_RANGE = 0.2  # GELU goes down to -0.17.
-_HADAMARD = np.float32(functools.reduce(np.kron, [np.array([[1, 1], [1, -1]]) / 2**0.5] * 5))
+_HADAMARD = functools.reduce(np.kron, [np.array([[1, 1], [1, -1]]) / 2**0.5] * 5).astype(np.float32)
 
 
 def encoder_model(

@@ -72,10 +72,6 @@ class Pretrained:
         names = [name for name in self.variables["params"] if name.startswith(("block", "layer"))]
         return sorted(names, key=lambda name: (len(name), name))
 
-    @property
-    def published(self) -> "Pretrained":
-        return self
-
     def features(
         self,
         variables: Mapping[str, Any],
@@ -223,8 +219,8 @@ def _converted(path: Path, config: dict[str, Any], source: str) -> Pretrained:
             break
     else:
         (backbone, variables), (mean, std) = _as_resnet(tensors, source), _IMAGENET
-    mean, std = tuple(config.get("mean") or mean), tuple(config.get("std") or std)
-    return Pretrained(backbone, variables, mean, std)
+    pixels = tuple(config.get("mean") or mean), tuple(config.get("std") or std)
+    return Pretrained(backbone, variables, *pixels)
 
 
 def _as_resnet(tensors: dict[str, np.ndarray], source: str) -> tuple[str, dict[str, Any]]:
@@ -264,7 +260,8 @@ def _download(name: str, file: str) -> Path:
         if file == _WEIGHTS_FILE:
             with contextlib.suppress(Exception):  # The download itself will name the cause.
                 about = huggingface_hub.get_hf_file_metadata(huggingface_hub.hf_hub_url(name, file))
-                logger.warning(f"Downloading {name} once, which is {about.size / 1e6:,.0f} MB.")
+                if about.size:
+                    logger.warning(f"Downloading {name} once: {about.size / 1e6:,.0f} MB.")
         return Path(huggingface_hub.hf_hub_download(name, file))
     except Exception as error:  # The hub's HTTP clients share no base class for their errors.
         reason = str(error).strip().partition("\n")[0] or type(error).__name__

@@ -176,13 +176,13 @@ def features(ops: Ops, params: Params, x: Any, blocks: int = 0, layers: str = "l
     x, pooled = _through(ops, params, x, range(blocks, DEPTH - 1), layers)
     name = f"block{DEPTH - 1}"
     last, has_class_token = params[name], "class_token" in params
-    heads = _heads(ops, last, x, name)
+    query, key, value = _heads(ops, last, x, name)
     if layers == "all" or not has_class_token:
-        every = _rest(ops, last, x, ops.attend(*heads), name)
+        every = _rest(ops, last, x, ops.attend(query, key, value), name)
     if layers == "all":
         pooled.append(mean_patch(ops, ops.rows(every, int(has_class_token))))
     if has_class_token:  # It goes through the last block alone, to be the same with any `layers`.
-        summary = _rest(ops, last, ops.rows(x, 0, 1), ops.attend(*heads, kept=1), name)
+        summary = _rest(ops, last, ops.rows(x, 0, 1), ops.attend(query, key, value, 1), name)
         summary = ops.norm(summary, params["norm"])
     else:
         summary = _probed(ops, params["head"], every, params["norm"])
@@ -191,8 +191,8 @@ def features(ops: Ops, params: Params, x: Any, blocks: int = 0, layers: str = "l
 
 def block(ops: Ops, params: Params, x: Any, name: str = "", kept: int | None = None) -> Any:
     """With `kept`, only the first so many rows go on, after they have attended to all."""
-    attended = ops.attend(*_heads(ops, params, x, name), kept=kept)
-    return _rest(ops, params, ops.rows(x, 0, kept), attended, name)
+    query, key, value = _heads(ops, params, x, name)
+    return _rest(ops, params, ops.rows(x, 0, kept), ops.attend(query, key, value, kept), name)
 
 
 def mean_patch(ops: Ops, patches: Any) -> Any:

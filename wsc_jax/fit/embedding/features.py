@@ -101,12 +101,6 @@ def checked_features(
     return exact, features_of(exact, images, digests)
 
 
-def checked(extractor: Extractor, images: Rows) -> Extractor:
-    """The extractor of `checked_features`, judged by an even sample of the images."""
-    rows = np.arange(0, images.shape[0], images.shape[0] // (2 * MOST_CHECKED) + 1)
-    return checked_features(extractor, _some(images, rows))[0] if extractor.fast else extractor
-
-
 def _most_unlike(features: np.ndarray, count: int) -> np.ndarray:
     """Rows that are each the least like all before, so that a rare kind of image is among them."""
     lengths = np.sqrt(np.einsum("ij,ij->i", features, features)) + 1e-30
