@@ -27,7 +27,7 @@ def small_run(decoding=DEFAULT, draft=False, **changes):
     extractor = MeanColour(Pretrained("", {}, (), ()), 4, decoding=decoding, draft=draft)
     members = {
         **{"extractors": (extractor,), "_extractor": extractor, "example_shape": (4, 4, 3)},
-        **{"class_names": ("0", "1", "2"), "variables": [np.ones(2)], "step": 0, "names": None},
+        **{"class_names": ("0", "1", "2"), "variables": [np.ones(2)], "step": 0, "_names": None},
         "_head": Head(*map(np.float32, parts)),
         "reference": learn_reference(rng.normal(100, 20, (40, 3))),
         "accept_above": lambda max_error: 1 - max_error if max_error > 0.01 else None,

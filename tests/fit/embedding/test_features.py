@@ -102,12 +102,13 @@ def test_an_image_that_changed_after_the_scan_is_an_error(computed, folder, monk
     digests, load = list(map(digest_of, paths)), image_files.load_image
 
     def replacing(path, *options):
-        Image.fromarray(PIXELS[7] // 4).save(paths[7])
+        if path == paths[7]:
+            Image.fromarray(PIXELS[7] // 4).save(path)
         return load(path, *options)
 
     if is_cached:
         features.features_of(encoder, encoder.files(paths), digests)
-        replacing(paths[0], 28)
+        replacing(paths[7], 28)
     monkeypatch.setattr(image_files, "load_image", replacing)
     with pytest.raises(UserError, match=r"07\.png changed while"):
         features.features_of(encoder, encoder.files(paths), digests)

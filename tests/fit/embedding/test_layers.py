@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from tests.fit.embedding.stand_in import WEIGHTS
-from wsc_jax.answers import Answers, Review
+from wsc_jax.answers import Answers
 from wsc_jax.fit import layers
 from wsc_jax.fit.embedding import extractor
+from wsc_jax.fit.inputs import FitOptions, LabeledFeatures
 from wsc_jax.fit.intake.folder import read_folder
 
 ROWS, LAST = 240, 8
@@ -46,16 +47,14 @@ def labeled(computed, folder, monkeypatch):
 
 
 @pytest.mark.parametrize(("choice", "width"), [("last", 3), ("all", 15)])
-def test_the_choice_sees_no_test_label_and_no_correction(labeled, monkeypatch, choice, width):
+def test_the_choice_sees_no_test_label(labeled, monkeypatch, choice, width):
     seen = []
     monkeypatch.setattr(layers, "choose_layers", lambda *given: seen.append(given[2]) or choice)
-    review = Review(np.ones(21, bool), answers_of(np.arange(21) // 11), np.zeros(21))
-    split = np.array(["test"] * 5 + ["train"] * 16)
-    folder = dataclasses.replace(labeled, split=split, review=review)
-    chosen, features = layers.embed_folder(folder, image_size=42, fast=False)
-    assert (chosen.layers, chosen.ground, features.shape) == (choice, "contrast", (21, width))
+    folder = dataclasses.replace(labeled, split=np.array(["test"] * 5 + ["train"] * 16))
+    data = LabeledFeatures.embed(folder, FitOptions(image_size=42, fast=False))
+    chosen = (data.extractor.layers, data.extractor.decoding.ground, data.features.shape)
+    assert chosen == (choice, "contrast", (21, width))
     assert seen[0].row.tolist() == list(range(5, 21))
-    assert seen[0].candidates.indices.tolist() == [0] * 6 + [1] * 10
 
 
 def test_very_many_images_get_the_last_layer_unless_all_are_asked_for(labeled, monkeypatch):
