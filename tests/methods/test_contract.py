@@ -141,7 +141,7 @@ def case_name(value):
     return "-".join(map(str, value.values())) if isinstance(value, dict) else str(value)
 
 
-@pytest.mark.usefixtures("quick_compilation")
+@pytest.mark.usefixtures("quick_randomness")
 @pytest.mark.parametrize(("kind", "values"), EVERY_METHOD + STATEFUL_VARIANTS, ids=case_name)
 def test_contract(kind, values, monkeypatch):
     # A beta distribution's sampler takes seconds to compile.
