@@ -44,6 +44,15 @@ def wsc_loss(
     proportion to `<s_i, s_j>`, and spread penalises the squared inner product of every pair.
     Time and memory are linear in N.
 
+    Add it to your own loss as `own + weight * wsc_loss(...)`, and raise the weight from zero over
+    the run, since `s` means nothing at first. Against wrong labels, choose the final weight so
+    that the term's gradient on the layers that both losses share is 10 to 30 times as long as
+    your own loss's. Beside a mean cross-entropy that is a weight of 30 to 100. The reason is that
+    wrong labels never stop pulling on those layers, so a term that does not outweigh them there
+    changes little. The classifier sees only your loss, and still learns. This assumes Adam, whose
+    steps do not grow with the weight; SGD's do, so with it stay near 10. On clean labels,
+    where there is nothing to outweigh, stay near 1. docs/method.md measures this in an example.
+
     >>> import jax.numpy as jnp
     >>> z = jnp.eye(2)
     >>> round(float(wsc_loss(z, z, jnp.eye(2), beta=4.0)), 4)
