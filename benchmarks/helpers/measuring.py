@@ -49,7 +49,8 @@ class Rig:
         self.data = prepare(settings, dataset, labels, kind, np.zeros(examples, bool))
         self.learner = build_learner(settings, self.data.facts, jax.default_backend())
         self.placement = Placement(jax.devices()[:1], settings.batch_size)
-        state = jax.jit(self.learner.initial_state)(np.uint32(0))
+        quickly = {"xla_backend_optimization_level": 0}  # It runs only once.
+        state = jax.jit(self.learner.initial_state, compiler_options=quickly)(np.uint32(0))
         # Half-way through, so that every ramped term counts.
         halfway = np.int32(self.learner.method.task.total_steps // 2)
         self.state = self.placement.replicate(state.replace(step=halfway))

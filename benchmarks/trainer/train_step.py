@@ -41,7 +41,6 @@ def compare(name: str, args: argparse.Namespace) -> dict[str, Any]:
 
     steps = {"jax": lambda: rig.step(batch), "eager": lambda: eager(views(), batch), "views": views}
     steps["bfloat16"] = lambda: halved(views(), batch)
-    steps["bfloat16"]()  # The first step chooses the kernels.
     torch_compile_seconds = None
     if args.torch_compile:
         compiled.compile()

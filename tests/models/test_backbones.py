@@ -7,6 +7,8 @@ from wsc_jax.errors import UserError
 from wsc_jax.models import convolution
 from wsc_jax.models.encoders import ENCODERS, build_backbone
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
 
 def shapes(model, x):
     return jax.eval_shape(lambda: model.init_with_output(jax.random.key(0), x, True))

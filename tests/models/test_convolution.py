@@ -7,6 +7,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from wsc_jax.models import convolution
 from wsc_jax.models.convolution import convolve, ordinary_convolution
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
 
 @pytest.fixture(autouse=True)
 def _small_layers_take_the_cpu_route_in_chunks(monkeypatch):

@@ -6,6 +6,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from wsc_jax.models.layers import BatchNorm
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
 rng = np.random.default_rng(0)
 X = rng.normal(1, 2, (8, 3, 3, 5)).astype(np.float32)
 WEIGHTS = rng.normal(size=X.shape).astype(np.float32)

@@ -19,6 +19,8 @@ from wsc_jax.data.augment import (
 )
 from wsc_jax.errors import UserError
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
 
 def run(view, inputs, **settings):
     keys = jax.random.wrap_key_data(np.uint32([[0, row] for row in range(len(inputs))]))
