@@ -8,9 +8,9 @@ pytestmark = pytest.mark.usefixtures("quick_compilation")
 
 
 @pytest.mark.parametrize(("error_rate", "classes"), [(0.1, 2), (0.4, 10), (0.8, 100)])
-def test_init_scale_gives_the_error_rate(error_rate, classes):
-    weights = jnp.full((classes, classes), -transition.init_scale_for(error_rate, classes))
-    matrix = transition.transition_matrix(weights)
+def test_equal_weights_give_their_error_rate(error_rate, classes):
+    odds = error_rate / (1 - error_rate) / (classes - 1)  # of each wrong label to the right one
+    matrix = transition.transition_matrix(jnp.full((classes, classes), np.log(odds / (1 - odds))))
     np.testing.assert_allclose(matrix.sum(axis=1), 1, rtol=1e-5)
     np.testing.assert_allclose(matrix.diagonal(), 1 - error_rate, rtol=1e-4)
 

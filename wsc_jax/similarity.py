@@ -20,6 +20,7 @@ from wsc_jax.losses.log_space import (
     safe_log,
     softmax_over,
 )
+from wsc_jax.losses.mixture import low_posterior, scaled
 
 # The judge's ridge strengths, where the features' mean variance is 1. Its first round regresses the
 # labels. The second regresses the first's posterior, which is cleaner and needs less.
@@ -83,25 +84,10 @@ def low_loss_posterior(losses: Array, rows: Array, iterations: int = 20) -> Arra
     """Each row's probability of the lower of two Gaussians fitted to `losses[rows]` by EM."""
     chex.assert_rank(losses, 1)
     chex.assert_equal_shape([losses, rows])
-    low = jnp.min(losses, where=rows, initial=jnp.finfo(jnp.float32).max)
-    high = jnp.max(losses, where=rows, initial=jnp.finfo(jnp.float32).min)
-    x = jnp.where(rows, (losses - low) / jnp.maximum(high - low, 1e-12), 0.0)[:, None]
-
-    def moments(membership: Array) -> tuple[Array, Array, Array]:
-        weight = membership * rows[:, None]
-        size = weight.sum(axis=0) + 1e-6
-        mean = (weight * x).sum(axis=0) / size
-        return size, mean, (weight * (x - mean) ** 2).sum(axis=0) / size + 5e-4
-
-    def improve(_: int, membership: Array) -> Array:
-        size, mean, variance = moments(membership)
-        return jax.nn.softmax(jnp.log(size / jnp.sqrt(variance)) - (x - mean) ** 2 / (2 * variance))
-
-    is_low = x <= x.sum() / jnp.maximum(rows.sum(), 1)
-    start = jnp.concatenate([is_low, ~is_low], axis=1).astype(jnp.float32)
-    membership = jax.lax.fori_loop(0, iterations, improve, start)
-    lower = jnp.argmin(moments(membership)[1])
-    return stop_gradient(jnp.where(rows, membership[:, lower], 0.0))
+    values = scaled(stop_gradient(losses), rows)
+    return low_posterior(
+        values, rows, rounds=iterations - 1, tolerance=0, added_variance=5e-4, splits=0
+    )
 
 
 def _rows_of(matrix: Array, candidates: Array) -> Array:

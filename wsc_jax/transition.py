@@ -16,13 +16,6 @@ def transition_matrix(weights: Array) -> Array:
     return unnormalised / unnormalised.sum(axis=1, keepdims=True)
 
 
-def init_scale_for(error_rate: float, num_classes: int) -> float:
-    """The `init_scale` whose T, from weights of `-init_scale`, has this share of wrong labels."""
-    off_diagonal = error_rate / (1 - error_rate) / (num_classes - 1)
-    off_diagonal = min(max(off_diagonal, 1e-6), 0.5)
-    return math.log((1 - off_diagonal) / off_diagonal)
-
-
 def anchor_transition(observed: Array, rows: Array, quantile: float = 0.97) -> Array:
     """T from anchor points (Patrini et al., CVPR 2017).
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from tests.methods import slow
+from wsc_jax.losses.mixture import low_posterior, scaled
 from wsc_jax.methods.parts import selection
 from wsc_jax.methods.parts.mixing import Mixup, smooth_mask
-from wsc_jax.methods.parts.mixture import low_posterior, scaled
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 

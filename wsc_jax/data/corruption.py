@@ -1,14 +1,15 @@
 """Weak labels made from true ones, or chosen among those that come with a data set."""
 
-import dataclasses
 import logging
 from collections.abc import Callable
+from typing import Annotated
 
 import numpy as np
 
 from wsc_jax.data.dataset import Dataset
-from wsc_jax.errors import UserError, check_choice, check_range
+from wsc_jax.errors import UserError, check_choice
 from wsc_jax.labels import LabelKind, WeakLabels
+from wsc_jax.section import Section, Share
 
 _NOISY = ("symmetric", "symmetric_other", "asymmetric", "asymmetric_released")
 _PARTIAL = ("partial", "hierarchical", "instance_partial")
@@ -31,23 +32,17 @@ _STREAM = 0x1ABE15  # Keeps these draws apart from others made from the same see
 logger = logging.getLogger(__name__)
 
 
-@dataclasses.dataclass(frozen=True)
-class Corruption:
-    """The config section `labels`."""
-
+class Corruption(Section, name="labels"):
     kind: str = "clean"  # one of KINDS
-    rate: float = 0.0  # share of rows redrawn, or the chance that a wrong class is a candidate
-    noise: float = 0.0  # chance that a candidate set loses its true class
+    rate: Share = 0.0  # share of rows redrawn, or the chance that a wrong class is a candidate
+    noise: Share = 0.0  # chance that a candidate set loses its true class
     keep: int = 0  # class-balanced number of rows that keep their labels; 0 is all
     name: str = ""  # which of the data set's own label sets, for kind "given"
-    seed: int = -1  # -1 follows the run's seed
+    seed: Annotated[int, -1] = -1  # -1 follows the run's seed
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         check_choice("labels.kind", self.kind, KINDS)
-        check_range("labels.rate", self.rate, 0, 1)
-        check_range("labels.noise", self.noise, 0, 1)
-        check_range("labels.keep", self.keep, 0)
-        check_range("labels.seed", self.seed, -1)
 
 
 def corrupt(

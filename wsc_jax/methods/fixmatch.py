@@ -1,6 +1,5 @@
 """FixMatch: a weak view's sure prediction is the label of a strong view."""
 
-import dataclasses
 from typing import ClassVar
 
 import flax.linen as nn
@@ -13,20 +12,14 @@ from wsc_jax.labels import LabelKind
 from wsc_jax.losses.partial import likelihood_loss
 from wsc_jax.losses.regularizers import consistency_loss, masked_mean
 from wsc_jax.methods.base import Batch, Method, Objective, run_views
-from wsc_jax.methods.parts.options import check_options
 from wsc_jax.methods.space import Between, OneOf, Space
 from wsc_jax.methods.stages import Stage, Survey
+from wsc_jax.section import Section, Share
 
 
-@dataclasses.dataclass(frozen=True)
-class FixMatchOptions:
-    """The config section `fixmatch`."""
-
-    threshold: float = 0.95  # the least probability at which a prediction becomes a label
+class FixMatchOptions(Section, name="fixmatch"):
+    threshold: Share = 0.95  # the least probability at which a prediction becomes a label
     weight: float = 1.0  # of the loss on those labels
-
-    def __post_init__(self) -> None:
-        check_options("fixmatch", self, shares=("threshold",))
 
 
 class FixMatch(Method):

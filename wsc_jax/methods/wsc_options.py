@@ -1,12 +1,14 @@
 """The config section `wsc`."""
 
 import dataclasses
+from typing import Annotated
 
-from wsc_jax.errors import UserError, check_choice, check_range
+from wsc_jax.errors import UserError, check_choice
 from wsc_jax.labels import LabelKind
 from wsc_jax.losses import partial
 from wsc_jax.losses.contrastive import ESTIMATORS
 from wsc_jax.methods.supervised import PerExampleLoss
+from wsc_jax.section import Section
 
 SUPERVISED_LOSSES: dict[str, PerExampleLoss] = {
     "likelihood": partial.likelihood_loss,
@@ -14,6 +16,8 @@ SUPERVISED_LOSSES: dict[str, PerExampleLoss] = {
     "sat": partial.sat_loss,
     "average": partial.average_loss,
 }
+
+Temperature = Annotated[float, 0.01]
 
 _CHOICES = {
     "supervised": tuple(SUPERVISED_LOSSES),
@@ -33,8 +37,7 @@ _CHOICES = {
 }
 
 
-@dataclasses.dataclass(frozen=True)
-class Weights:
+class Weights(Section, name="wsc.weights"):
     """Each term's full weight. At 0 the term is not computed."""
 
     supervised: float = 1.0
@@ -42,10 +45,6 @@ class Weights:
     wsc: float = 1.0
     volume: float = 0.0
     balance: float = 0.0
-
-    def __post_init__(self) -> None:
-        for name, weight in vars(self).items():
-            check_range(f"wsc.weights.{name}", weight, 0)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,8 +67,7 @@ class Ramps:
                 )
 
 
-@dataclasses.dataclass(frozen=True)
-class WSCOptions:
+class WSCOptions(Section, name="wsc"):
     """The objective. "auto" stands for the released recipe for the kind of labels."""
 
     alpha: float = 1.0
@@ -79,25 +77,21 @@ class WSCOptions:
     prior: str = "uniform"  # or "labels": the class shares of the weak labels
     supervised: str = "auto"
     transition: str = "auto"  # whether predictions pass through a learned T
-    init_scale: float = 0.5  # T's weights start at minus this
+    init_scale: Annotated[float, -10, 100] = 0.5  # T's weights start at minus this
     targets: str = "auto"  # what consistency pulls the views towards
     consistency_through_transition: bool = True  # whether a table is compared with p T, or with p
-    target_temperature: float = 1.0  # below 1 sharpens predictions that serve as targets
+    target_temperature: Temperature = 1.0  # below 1 sharpens predictions that serve as targets
     table_update: str = "auto"  # tables follow the weak view, or the three views' geometric mean
     similarity: str = "auto"  # the construction of S
     environment: str = "auto"  # the T or sigma that S uses
-    temperature: float = 1.0  # below 1 sharpens S
+    temperature: Temperature = 1.0  # below 1 sharpens S
     weights: Weights = Weights()
     ramps: Ramps = Ramps()
     contrast: str = "wsc"  # or "supcon", which then takes the WSC term's place, weight and ramp
-    supcon_temperature: float = 0.07
+    supcon_temperature: Temperature = 0.07
 
     def __post_init__(self) -> None:
-        for name in ("alpha", "beta", "repulsion"):
-            check_range(f"wsc.{name}", getattr(self, name), 0)
-        check_range("wsc.init_scale", self.init_scale, -10, 100)
-        for name in ("temperature", "target_temperature", "supcon_temperature"):
-            check_range(f"wsc.{name}", getattr(self, name), 0.01)
+        super().__post_init__()
         check_choice("wsc.estimator", self.estimator, ESTIMATORS)
         check_choice("wsc.contrast", self.contrast, ("wsc", "supcon"))
         check_choice("wsc.prior", self.prior, ("uniform", "labels"))

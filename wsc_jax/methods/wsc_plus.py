@@ -1,6 +1,5 @@
 """WSC with a judged S. It is this project's method, not the paper's."""
 
-import dataclasses
 from typing import ClassVar
 
 import flax.linen as nn
@@ -13,21 +12,15 @@ from wsc_jax.losses.partial import non_candidate_loss
 from wsc_jax.losses.regularizers import consistency_loss, masked_mean
 from wsc_jax.methods.base import Batch, Method, Objective, run_views
 from wsc_jax.methods.memory import Table
-from wsc_jax.methods.parts.options import check_options
 from wsc_jax.methods.space import Between, Space
 from wsc_jax.methods.stages import Stage, Survey
+from wsc_jax.section import Section
 
 
-@dataclasses.dataclass(frozen=True)
-class WSCPlusOptions:
-    """The config section `wsc_plus`."""
-
+class WSCPlusOptions(Section, name="wsc_plus"):
     weight: float = 0.5  # that the WSC term rises to; at 0 it is not computed
     beta_per_class: float = 1.5  # times the number of classes is beta; alpha is 1
     repulsion: float = 3.0
-
-    def __post_init__(self) -> None:
-        check_options("wsc_plus", self)
 
 
 class WSCPlus(Method):

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from wsc_jax.errors import UserError, check_choice, check_range
+from wsc_jax.methods.parts.heads import dense
 from wsc_jax.models.encoders import ENCODERS, build_backbone
 
 
@@ -89,8 +90,8 @@ class Classifier(nn.Module):
     @nn.compact
     def __call__(self, x: Array) -> Array:
         for _ in range(self.layers - 1):
-            x = nn.relu(_dense(x.shape[-1])(x))
-        return _dense(self.num_classes)(x)
+            x = nn.relu(dense(x.shape[-1])(x))
+        return dense(self.num_classes)(x)
 
 
 class Projector(nn.Module):
@@ -104,15 +105,9 @@ class Projector(nn.Module):
 
         *hidden, size = self.spec.projector
         for width in hidden:
-            x = nn.relu(batch_norm(_dense(width, self.dtype)(x)))
-        x = _dense(size, self.dtype)(x).astype(jnp.float32)
+            x = nn.relu(batch_norm(dense(width, self.dtype)(x)))
+        x = dense(size, self.dtype)(x).astype(jnp.float32)
         is_unit = self.spec.embedding_norm == "unit"
         x = batch_norm(x) if is_unit else x
         squared_length = jnp.sum(x**2, axis=-1, keepdims=True)
         return x * jax.lax.rsqrt(jnp.maximum(squared_length, 1e-12 if is_unit else 1.0))
-
-
-def _dense(width: int, dtype: Any = jnp.float32) -> nn.Dense:
-    # PyTorch's initial scale, which the recipes' learning rates were chosen for.
-    start = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
-    return nn.Dense(width, dtype=dtype, kernel_init=start)

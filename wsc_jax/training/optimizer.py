@@ -3,51 +3,43 @@
 import collections
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
 import optax
 from flax import traverse_util
 
-from wsc_jax.errors import UserError, check_choice, check_range
+from wsc_jax.errors import UserError, check_choice
 from wsc_jax.methods.base import Task
 from wsc_jax.methods.stages import Stage, lengths
+from wsc_jax.section import Count, Section, Share
 
 
-@dataclasses.dataclass(frozen=True)
-class OptimizerSpec:
-    """The config section `optimizer`."""
-
+class OptimizerSpec(Section, name="optimizer"):
     name: str = "sgd"
     learning_rate: float = 0.02
     # If set, the learning rate is for this batch size, and scales with the rows of an update.
     reference_batch_size: int = 0
-    momentum: float = 0.9
+    momentum: Share = 0.9
     nesterov: bool = False
     weight_decay: float = 0.0  # added to the gradient; "adamw" takes it from the weights directly
     decay_biases: bool = False  # whether biases and normalisation scales decay too
     schedule: str = "cosine"
-    final_ratio: float = 0.01  # where a cosine ends, as a share of the learning rate
-    drops: tuple[float, ...] = ()  # shares of the epochs at which "steps" divides the rate by 10
+    final_ratio: Share = 0.01  # where a cosine ends, as a share of the learning rate
+    # shares of the epochs at which "steps" divides the rate by 10
+    drops: Annotated[tuple[float, ...], 0, 1] = ()
     warmup_epochs: float = 0.0
     clip_norm: float = 0.0  # the gradient's greatest length; 0 is no limit
-    accumulate: int = 1  # steps whose mean gradient makes one update
-    average: float = 0.0  # the share of the weights' moving average that a step keeps; 0 is none
+    accumulate: Count = 1  # steps whose mean gradient makes one update
+    # the share of the weights' moving average that a step keeps; 0 is none
+    average: Annotated[float, 0, 0.99999] = 0.0
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         check_choice("optimizer.name", self.name, ("sgd", "adam", "adamw"))
         schedules = ("cosine", "cosine_by_epoch", "steps", "constant")
         check_choice("optimizer.schedule", self.schedule, schedules)
-        for name in ("learning_rate", "reference_batch_size", "weight_decay", "warmup_epochs"):
-            check_range(f"optimizer.{name}", getattr(self, name), 0)
-        for name in ("momentum", "final_ratio"):
-            check_range(f"optimizer.{name}", getattr(self, name), 0, 1)
-        check_range("optimizer.clip_norm", self.clip_norm, 0)
-        check_range("optimizer.accumulate", self.accumulate, 1)
-        check_range("optimizer.average", self.average, 0, 0.99999)
-        for drop in self.drops:
-            check_range("Each of optimizer.drops", drop, 0, 1)
 
     def base_rate(self, batch_size: int) -> float:
         rows = batch_size * self.accumulate

@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import jax
 
@@ -19,44 +19,31 @@ class ShowProgress(Observer):
 
     @contextlib.contextmanager
     def around(self, training: Training) -> Iterator[None]:
-        self._start = training.step
-        self._progress: Progress | None = None
+        self._start, self._began = training.step, 0.0
         yield
-        if self._progress:
-            self._progress.show(training.step, _latest(training))
+        if self._began:
+            self._show(training)
 
     def glance(self, training: Training) -> None:
-        if self._progress is None:
-            self._progress = Progress(self._start, training.stop, training.task.batch_size)
-            self._progress.began -= training.stepping_seconds
+        if not self._began:
+            self._shown, self._stop = time.perf_counter(), training.stop
+            self._began = self._shown - training.stepping_seconds
             if jax.default_backend() == "cpu":
                 left = training.task.total_steps - training.step
                 _warn_if_too_long(left * training.stepping_seconds / (training.step - self._start))
-        if training.step < training.stop and self._progress.is_due():
-            self._progress.show(training.step, _latest(training))
+        if training.step < training.stop:
+            self._show(training)
 
-
-class Progress:
-    """Lines about any work that is done in batches."""
-
-    def __init__(self, start: int, stop: int, batch_size: int) -> None:
-        self.start, self.stop, self.batch_size = start, stop, batch_size
-        self.began = self.shown = time.perf_counter()
-
-    def is_due(self) -> bool:
-        """Every five seconds at first, and every minute in the end."""
-        now = time.perf_counter()
-        return now - self.shown >= min(max(5, (now - self.began) / 20), 60)
-
-    def show(self, step: int, latest: Mapping[str, float]) -> None:
-        if not self.is_due() and step != self.stop:
+    def _show(self, training: Training) -> None:
+        """Every five seconds at first, every minute in the end, and at the last step."""
+        now, step, stop = time.perf_counter(), training.step, self._stop
+        if step != stop and now - self._shown < min(max(5, (now - self._began) / 20), 60):
             return
-        self.shown = time.perf_counter()
-        rate = (step - self.start) / (self.shown - self.began)
-        figures = "".join(f"  {name} {value:.4g}" for name, value in latest.items())
+        self._shown, rate = now, (step - self._start) / (now - self._began)
+        figures = "".join(f"  {name} {value:.4g}" for name, value in _latest(training).items())
         logger.info(
-            f"step {step}/{self.stop}{figures}  {rate * self.batch_size:,.0f} examples/s  "
-            f"{duration((self.stop - step) / rate)} left"
+            f"step {step}/{stop}{figures}  {rate * training.task.batch_size:,.0f} examples/s  "
+            f"{duration((stop - step) / rate)} left"
         )
 
 

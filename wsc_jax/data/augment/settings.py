@@ -3,9 +3,10 @@
 import dataclasses
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
-from wsc_jax.errors import UserError, check_choice, check_range
+from wsc_jax.errors import UserError, check_choice
+from wsc_jax.section import Count, Part, Section
 
 POLICIES = (
     *("none", "autoaugment", "autoaugment_imagenet", "randaugment"),
@@ -18,8 +19,7 @@ _IMAGE_ONLY = {
 }
 
 
-@dataclasses.dataclass(frozen=True)
-class Augmentation:
+class Augmentation(Section, name="augment"):
     """How views are made. The defaults change nothing.
 
     A weak view is a crop and a flip. A strong view draws its own, then goes through `policy`,
@@ -38,19 +38,19 @@ class Augmentation:
     # "colour" is SimCLR's colour distortion.
     policy: str = "none"
     # Operations per view for policy="randaugment".
-    randaugment_ops: int = 3
+    randaugment_ops: Count = 3
     # "random" greys out 2% to 33% of the area in half of the views; "cutout" a square in all.
     erase: str = "none"
     # Side in pixels of the black square; 0 gives a grey one of random side, up to half the image.
     cutout: int = 16
     # Strength of a smooth warp: 1 is up to 15 degrees, 10% zoom and a shift of 1/8 of the side.
-    jitter: float = 0.0
+    jitter: Annotated[float, 0, 4] = 0.0
     # Gaussian standard deviation: a share of the 0..255 range for images, absolute for vectors.
     noise: float = 0.0
     # Share of pixels or features set to zero; vectors are then rescaled by 1 / (1 - dropout).
-    dropout: float = 0.0
+    dropout: Part = 0.0
     # The smallest box for crop="resized", as a share of the area.
-    least_area: float = 0.08
+    least_area: Annotated[float, 0.001, 1] = 0.08
     # Give the weak views the colour distortion.
     weak_colour: bool = False
     # With a policy, give a method whose authors have views of their own those.
@@ -59,18 +59,10 @@ class Augmentation:
     neighbours: int = 0
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         check_choice("augment.crop", self.crop, ("none", "pad", "resized", "window"))
         check_choice("augment.policy", self.policy, POLICIES)
         check_choice("augment.erase", self.erase, ("none", "random", "cutout"))
-        check_range("augment.pad", self.pad, 0)
-        check_range("augment.neighbours", self.neighbours, 0)
-        check_range("augment.size", self.size, 0)
-        check_range("augment.randaugment_ops", self.randaugment_ops, 1)
-        check_range("augment.cutout", self.cutout, 0)
-        check_range("augment.jitter", self.jitter, 0, 4)
-        check_range("augment.noise", self.noise, 0)
-        check_range("augment.dropout", self.dropout, 0, 0.99)
-        check_range("augment.least_area", self.least_area, 0.001, 1)
 
     @property
     def cropped_side(self) -> int:

@@ -1,8 +1,7 @@
 """Which data set to load, and how much of it."""
 
-import dataclasses
-
-from wsc_jax.errors import check_choice, check_range
+from wsc_jax.errors import check_choice
+from wsc_jax.section import Count, Section
 
 NAMES = (
     *("digits", "fashion_mnist", "idx", "npz", "mat", "parquet", "arrays", "folder"),
@@ -18,15 +17,12 @@ SPLIT_WORDS = {
 }
 
 
-@dataclasses.dataclass(frozen=True)
-class DataSpec:
-    """The config section `data`."""
-
+class DataSpec(Section, name="data"):
     name: str = "digits"  # one of NAMES, or "tfds:" and a name in TFDS
     dir: str = ""  # the TFDS folder, or the data set's own folder or file; "" is its default
     train_size: int = 0  # use only this many of the first training rows; 0 is all
     test_size: int = 0  # the same for the test rows
-    image_size: int = 256  # side at which image files are loaded
+    image_size: Count = 256  # side at which image files are loaded
     validation_size: int = 0  # training rows held out, with their weak labels
     label_file: str = ""  # CIFAR-N's .pt file
     feed: str = "auto"  # "tf_data" streams the batches, and "device" holds every example there
@@ -35,15 +31,11 @@ class DataSpec:
     label_column: str = ""  # of a Parquet or TFDS data set; "" is its usual one
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not self.name.startswith(TFDS_PREFIX):
             check_choice("data.name", self.name, (*NAMES, f"{TFDS_PREFIX}NAME"))
         check_choice("data.feed", self.feed, ("auto", "tf_data", "device"))
         check_choice("data.crop", self.crop, ("centre", "whole"))
-        check_range("data.balanced_size", self.balanced_size, 0)
-        check_range("data.train_size", self.train_size, 0)
-        check_range("data.test_size", self.test_size, 0)
-        check_range("data.image_size", self.image_size, 1)
-        check_range("data.validation_size", self.validation_size, 0)
 
     def size_of(self, split: str) -> int:
         """The most rows to read of a split; 0 is all."""

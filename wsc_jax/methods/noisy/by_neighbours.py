@@ -1,14 +1,13 @@
 """What MOIT and Sel-CL share: selection by neighbours, mixed contrast, and the fine-tuning."""
 
 import dataclasses
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from wsc_jax.errors import check_range
 from wsc_jax.losses.regularizers import consistency_loss, masked_mean
 from wsc_jax.methods.base import NOISY_KINDS, Batch, Method, Objective
 from wsc_jax.methods.memory import Table
@@ -16,9 +15,9 @@ from wsc_jax.methods.parts import selection
 from wsc_jax.methods.parts.contrast import contrast_loss
 from wsc_jax.methods.parts.heads import Head, unit
 from wsc_jax.methods.parts.mixing import Mixup
-from wsc_jax.methods.parts.options import check_options
 from wsc_jax.methods.parts.views import Changes, colour_view
 from wsc_jax.methods.stages import Stage, Survey
+from wsc_jax.section import Count, Part, Positive, Section, Share
 from wsc_jax.similarity import prediction
 
 COLOUR = ("strong1", "strong2")
@@ -26,24 +25,15 @@ EMBEDDING = 128
 BOOTSTRAP_FROM, BOOTSTRAP_WEIGHT = 30 / 70, 0.2  # of the fine-tuning, and of the predicted class
 
 
-@dataclasses.dataclass(frozen=True)
-class ByNeighboursOptions:
+class ByNeighboursOptions(Section):
     """A share is one of the epochs before the fine-tuning, but for `fine_tune` itself."""
 
-    section: ClassVar[str]
-    shares: ClassVar[tuple[str, ...]]
-
-    neighbours: int = 250
-    temperature: float = 0.1
-    mixup_alpha: float = 1.0
-    queue_from: float = 0.012  # share after which the contrast also uses the queue
-    fine_tune: float = 0.0  # share of the run on the selected examples alone; the authors' is 0.22
+    neighbours: Count = 250
+    temperature: Positive = 0.1
+    mixup_alpha: Positive = 1.0
+    queue_from: Share = 0.012  # share after which the contrast also uses the queue
+    fine_tune: Part = 0.0  # share of the run on the selected examples alone; the authors' is 0.22
     fine_tune_rate: float = 0.05  # its constant learning rate, as a share of the base rate
-
-    def __post_init__(self) -> None:
-        positive = ("neighbours", "temperature", "mixup_alpha", "queue_size", "keys_size")
-        check_options(self.section, self, ("queue_from", *self.shares), positive)
-        check_range(f"{self.section}.fine_tune", self.fine_tune, 0, 0.99)
 
 
 class Mixed(NamedTuple):

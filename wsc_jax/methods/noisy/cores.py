@@ -1,23 +1,21 @@
 """CORES and CORES*: a sieve of examples under a confidence regularizer."""
 
-import dataclasses
 from typing import ClassVar
 
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
-from wsc_jax.errors import check_range
 from wsc_jax.losses.log_space import log_probabilities
 from wsc_jax.losses.partial import likelihood_loss
 from wsc_jax.losses.regularizers import divergence_loss, masked_mean
 from wsc_jax.methods.base import NOISY_KINDS, Batch, Method, Objective, ramp, run_views
 from wsc_jax.methods.memory import Table
 from wsc_jax.methods.parts import selection
-from wsc_jax.methods.parts.options import check_options
 from wsc_jax.methods.parts.views import Changes
 from wsc_jax.methods.space import Between, Space
 from wsc_jax.methods.stages import Stage, Survey
+from wsc_jax.section import Part, Section
 from wsc_jax.similarity import prediction
 
 # In epochs of the authors' sieve, which has 100, and whose first 41 are all that CORES* uses.
@@ -25,17 +23,10 @@ SIEVE_EPOCHS, EPOCHS_BEFORE_RETRAINING = 100, 41
 BETA_RISES, KEEPS_ALL_UNTIL = (10, 39), 30
 
 
-@dataclasses.dataclass(frozen=True)
-class CORESOptions:
-    """The config section `cores`."""
-
+class CORESOptions(Section, name="cores"):
     beta: float = 2.0  # the confidence regularizer's final weight
-    retrain: float = 0.0  # share of the run for a new network; above 0 it is CORES*
+    retrain: Part = 0.0  # share of the run for a new network; above 0 it is CORES*
     consistency: float = 0.4  # that network's weight on the examples that the sieve dropped
-
-    def __post_init__(self) -> None:
-        check_options("cores", self)
-        check_range("cores.retrain", self.retrain, 0, 0.99)
 
 
 class CORES(Method):

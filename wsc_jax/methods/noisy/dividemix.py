@@ -1,6 +1,5 @@
 """DivideMix."""
 
-import dataclasses
 import functools
 import math
 from typing import Any, ClassVar
@@ -12,47 +11,27 @@ from jax import Array
 from jax.lax import stop_gradient
 
 from wsc_jax import similarity
-from wsc_jax.errors import check_range
 from wsc_jax.losses.log_space import log_probabilities
+from wsc_jax.losses.mixture import low_posterior, scaled
 from wsc_jax.losses.partial import likelihood_loss
 from wsc_jax.losses.regularizers import balance_loss, consistency_loss, masked_mean
-from wsc_jax.methods.base import (
-    NOISY_KINDS,
-    Batch,
-    Objective,
-    interleaved,
-    ramp,
-    run_views,
-    summed,
-)
+from wsc_jax.methods.base import NOISY_KINDS, Batch, Objective, interleaved, ramp, run_views, summed
 from wsc_jax.methods.memory import Table
-from wsc_jax.methods.parts.mixture import low_posterior, scaled
 from wsc_jax.methods.parts.pair import TwoNetworks
 from wsc_jax.methods.space import Between, OneOf, Space
 from wsc_jax.methods.stages import Stage, Survey
+from wsc_jax.section import Count, Positive, Section, Share
 
 
-@dataclasses.dataclass(frozen=True)
-class DivideMixOptions:
-    """The config section `dividemix`."""
-
-    warmup: float = 0.033  # share of the epochs, at least one, of plain cross-entropy
+class DivideMixOptions(Section, name="dividemix"):
+    warmup: Share = 0.033  # share of the epochs, at least one, of plain cross-entropy
     confidence_penalty: float = 0.0  # of the warm-up; the paper has 1 for asymmetric noise
-    threshold: float = 0.5  # a label is kept if its probability of being clean is above this
-    temperature: float = 0.5  # sharpens the targets
-    mixup: float = 4.0  # both parameters of the beta distribution
+    threshold: Share = 0.5  # a label is kept if its probability of being clean is above this
+    temperature: Positive = 0.5  # sharpens the targets
+    mixup: Positive = 4.0  # both parameters of the beta distribution
     unlabeled_weight: float = 25.0  # the paper's lambda_u
-    ramp: float = 0.053  # share of the run, after the warm-up, over which that weight rises
-    loss_epochs: int = 1  # the mixture is fitted to the mean loss of this many; 5 at 90% noise
-
-    def __post_init__(self) -> None:
-        for name in ("warmup", "threshold", "ramp"):
-            check_range(f"dividemix.{name}", getattr(self, name), 0, 1)
-        for name in ("temperature", "mixup"):
-            check_range(f"dividemix.{name}", getattr(self, name), 0.01)
-        for name in ("confidence_penalty", "unlabeled_weight"):
-            check_range(f"dividemix.{name}", getattr(self, name), 0)
-        check_range("dividemix.loss_epochs", self.loss_epochs, 1)
+    ramp: Share = 0.053  # share of the run, after the warm-up, over which that weight rises
+    loss_epochs: Count = 1  # the mixture is fitted to the mean loss of this many; 5 at 90% noise
 
 
 class DivideMix(TwoNetworks):

@@ -1,33 +1,25 @@
 """Early-learning regularization."""
 
-import dataclasses
 from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from wsc_jax.errors import check_range
 from wsc_jax.losses.log_space import log_probabilities
 from wsc_jax.losses.partial import likelihood_loss
 from wsc_jax.losses.regularizers import masked_mean
 from wsc_jax.methods.base import NOISY_KINDS, Batch, Method, Objective
 from wsc_jax.methods.memory import Table
 from wsc_jax.methods.space import Between, Space
+from wsc_jax.section import Momentum, Section
 
 LEAST_PROBABILITY = 1e-4
 
 
-@dataclasses.dataclass(frozen=True)
-class ELROptions:
-    """The config section `elr`."""
-
+class ELROptions(Section, name="elr"):
     weight: float = 3.0  # of the regularizer; the paper's lambda
-    momentum: float = 0.7  # share of a target that each visit keeps; the paper's beta
-
-    def __post_init__(self) -> None:
-        check_range("elr.weight", self.weight, 0)
-        check_range("elr.momentum", self.momentum, 0, 0.999)
+    momentum: Momentum = 0.7  # share of a target that each visit keeps; the paper's beta
 
 
 class ELR(Method):

@@ -1,39 +1,30 @@
 """ELR+: early-learning regularization with two networks, weight averaging and mixup."""
 
-import dataclasses
 from typing import ClassVar
 
 import jax.numpy as jnp
 from jax import Array
 
-from wsc_jax.errors import check_range
 from wsc_jax.losses.regularizers import consistency_loss, masked_mean
 from wsc_jax.methods.base import NOISY_KINDS, Batch, Objective, summed
 from wsc_jax.methods.memory import Table
 from wsc_jax.methods.noisy.elr import clipped_probabilities
 from wsc_jax.methods.parts.average import MovingAverage
 from wsc_jax.methods.parts.mixing import Mixup
-from wsc_jax.methods.parts.options import check_options
 from wsc_jax.methods.parts.pair import TwoNetworks
 from wsc_jax.methods.space import Between, Space
+from wsc_jax.section import Momentum, Positive, Section, Share
 from wsc_jax.similarity import prediction
 
 
-@dataclasses.dataclass(frozen=True)
-class ELRPlusOptions:
-    """The config section `elr_plus`."""
-
+class ELRPlusOptions(Section, name="elr_plus"):
     weight: float = 3.0  # of the regularizer; the paper's lambda
-    ramp: float = 0.0  # share of the run over which that weight rises
-    momentum: float = 0.7  # share of a target that each visit keeps; the paper's beta
-    average: float = 0.997  # share of the weights' average that a step keeps, in the end
-    average_ramp: float = 0.51  # share of the run over which that rises
+    ramp: Share = 0.0  # share of the run over which that weight rises
+    momentum: Momentum = 0.7  # share of a target that each visit keeps; the paper's beta
+    average: Share = 0.997  # share of the weights' average that a step keeps, in the end
+    average_ramp: Share = 0.51  # share of the run over which that rises
     refine_labels: bool = False  # multiply the label by the target, as the authors do on CIFAR-100
-    mixup_alpha: float = 1.0
-
-    def __post_init__(self) -> None:
-        check_options("elr_plus", self, ("ramp", "average", "average_ramp"), ("mixup_alpha",))
-        check_range("elr_plus.momentum", self.momentum, 0, 0.999)
+    mixup_alpha: Positive = 1.0
 
 
 class ELRPlus(TwoNetworks):

@@ -1,6 +1,5 @@
 """Forward loss correction."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -9,25 +8,23 @@ import jax.numpy as jnp
 from jax import Array
 
 from wsc_jax import similarity
-from wsc_jax.errors import UserError, check_choice, check_range
+from wsc_jax.errors import UserError, check_choice
 from wsc_jax.losses.noisy import forward_loss
 from wsc_jax.losses.regularizers import masked_mean
 from wsc_jax.methods.base import NOISY_KINDS, Batch, Method, Objective
 from wsc_jax.methods.space import OneOf, Space
 from wsc_jax.methods.stages import Stage, Survey
+from wsc_jax.section import Section, Share
 from wsc_jax.transition import anchor_transition
 
 
-@dataclasses.dataclass(frozen=True)
-class ForwardOptions:
-    """The config section `forward`."""
-
+class ForwardOptions(Section, name="forward"):
     transition: str = "estimated"  # from anchor points; or "known", from the true labels
-    warmup: float = 0.01  # share of the epochs, at least one, before T is estimated
+    warmup: Share = 0.01  # share of the epochs, at least one, before T is estimated
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         check_choice("forward.transition", self.transition, ("estimated", "known"))
-        check_range("forward.warmup", self.warmup, 0, 1)
 
 
 class Forward(Method):

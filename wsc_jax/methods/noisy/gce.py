@@ -1,27 +1,21 @@
 """Generalized cross-entropy."""
 
-import dataclasses
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import jax.numpy as jnp
 from jax import Array
 
-from wsc_jax.errors import check_range
 from wsc_jax.losses.partial import likelihood_loss
 from wsc_jax.losses.regularizers import masked_mean
 from wsc_jax.methods.base import NOISY_KINDS, Batch, Method, Objective
 from wsc_jax.methods.space import Between, Space
+from wsc_jax.section import Section
 from wsc_jax.similarity import prediction
 
 
-@dataclasses.dataclass(frozen=True)
-class GCEOptions:
-    """The config section `gce`."""
-
-    q: float = 0.7  # near 0 the loss is cross-entropy, and at 1 half the absolute error
-
-    def __post_init__(self) -> None:
-        check_range("gce.q", self.q, 0.001, 1)
+class GCEOptions(Section, name="gce"):
+    # near 0 the loss is cross-entropy, and at 1 half the absolute error
+    q: Annotated[float, 0.001, 1] = 0.7
 
 
 class GCE(Method):

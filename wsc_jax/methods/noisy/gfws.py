@@ -1,8 +1,7 @@
 """Imprecise label learning, which the WSC paper calls GFWS."""
 
-import dataclasses
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import flax.linen as nn
 import jax
@@ -11,25 +10,19 @@ from jax import Array
 from jax.lax import stop_gradient
 
 from wsc_jax import similarity
-from wsc_jax.errors import check_range
 from wsc_jax.losses.log_space import safe_log
 from wsc_jax.losses.noisy import forward_loss, observed_logits
 from wsc_jax.losses.partial import non_candidate_loss
 from wsc_jax.losses.regularizers import balance_loss, consistency_loss, masked_mean
 from wsc_jax.methods.base import Batch, Method, Objective, run_views
 from wsc_jax.methods.space import Between, Space
+from wsc_jax.section import Section
 
 
-@dataclasses.dataclass(frozen=True)
-class GFWSOptions:
-    """The config section `gfws`."""
-
-    noise_scale: float = 1.0  # bounds T's logits; the authors use 2 to 2.5 for 100 classes
+class GFWSOptions(Section, name="gfws"):
+    # bounds T's logits; the authors use 2 to 2.5 for 100 classes
+    noise_scale: Annotated[float, 0.01, 30] = 1.0
     balance: float = 0.1  # weight of the class-balance term
-
-    def __post_init__(self) -> None:
-        check_range("gfws.noise_scale", self.noise_scale, 0.01, 30)
-        check_range("gfws.balance", self.balance, 0)
 
 
 class GFWS(Method):

@@ -1,6 +1,5 @@
 """MOIT and MOIT+: multi-objective interpolation training."""
 
-import dataclasses
 from typing import ClassVar
 
 import flax.linen as nn
@@ -14,18 +13,13 @@ from wsc_jax.methods.parts.queue import Recent
 from wsc_jax.methods.parts.selection import given_classes
 from wsc_jax.methods.space import OneOf, Space
 from wsc_jax.methods.stages import Stage
+from wsc_jax.section import Count, Share
 from wsc_jax.similarity import prediction
 
 
-@dataclasses.dataclass(frozen=True)
-class MOITOptions(ByNeighboursOptions):
-    """The config section `moit`."""
-
-    section: ClassVar[str] = "moit"
-    shares: ClassVar[tuple[str, ...]] = ("select_from",)
-
-    select_from: float = 0.52  # share after which only flagged examples keep their label
-    queue_size: int = 200  # for each class
+class MOITOptions(ByNeighboursOptions, name="moit"):
+    select_from: Share = 0.52  # share after which only flagged examples keep their label
+    queue_size: Count = 200  # for each class
 
 
 class MOIT(ByNeighbours):

@@ -1,6 +1,5 @@
 """ProMix: a selection of clean examples that widens, with debiased semi-supervised training."""
 
-import dataclasses
 import math
 from typing import ClassVar
 
@@ -17,11 +16,11 @@ from wsc_jax.methods.memory import Table
 from wsc_jax.methods.parts import selection
 from wsc_jax.methods.parts.heads import Head
 from wsc_jax.methods.parts.mixing import Mixup, smooth_mask
-from wsc_jax.methods.parts.options import check_options
 from wsc_jax.methods.parts.pair import TwoNetworks
 from wsc_jax.methods.parts.views import Changes
 from wsc_jax.methods.space import Between, OneOf, Space
 from wsc_jax.methods.stages import Stage, Survey
+from wsc_jax.section import Section, Share
 from wsc_jax.similarity import prediction
 
 MOST_TRUSTED = 0.9  # share of a batch up to which guessed rows join
@@ -29,22 +28,15 @@ UNTRUSTED_WEIGHT, UNTRUSTED_UNTIL = 0.1, 1 / 6  # It rises over that share of th
 MIXUP_ALPHA, FMIX_ALPHA = 4.0, 1.0
 
 
-@dataclasses.dataclass(frozen=True)
-class ProMixOptions:
-    """The config section `promix`."""
-
-    warmup: float = 0.0167  # share of the run of plain cross-entropy
+class ProMixOptions(Section, name="promix"):
+    warmup: Share = 0.0167  # share of the run of plain cross-entropy
     confidence_penalty: float = 0.0  # of the warm-up; the authors have 1 for asymmetric noise
-    base_share: float = 0.5  # rho: the share of the examples that low losses select
-    threshold: float = 0.99  # tau: a label or a guess this sure is trusted too
+    base_share: Share = 0.5  # rho: the share of the examples that low losses select
+    threshold: Share = 0.99  # tau: a label or a guess this sure is trusted too
     debias: float = 0.8  # the weight of the classes' log shares in the logits
-    share_momentum: float = 0.9999  # the part of those shares that a step keeps
-    ramp: float = 0.0833  # share of the run over which the strong and mixed terms rise
-    guess_from: float = 0.585  # share of the run after which guesses are trusted
-
-    def __post_init__(self) -> None:
-        shares = ("warmup", "base_share", "threshold", "share_momentum", "ramp", "guess_from")
-        check_options("promix", self, shares)
+    share_momentum: Share = 0.9999  # the part of those shares that a step keeps
+    ramp: Share = 0.0833  # share of the run over which the strong and mixed terms rise
+    guess_from: Share = 0.585  # share of the run after which guesses are trusted
 
 
 class ProMix(TwoNetworks):

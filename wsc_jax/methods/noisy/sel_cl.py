@@ -1,6 +1,5 @@
 """Sel-CL and Sel-CL+: selective-supervised contrastive learning."""
 
-import dataclasses
 from typing import ClassVar
 
 import flax.linen as nn
@@ -20,6 +19,7 @@ from wsc_jax.methods.parts.queue import Recent
 from wsc_jax.methods.parts.selection import rank_in_class
 from wsc_jax.methods.space import Between, OneOf, Space
 from wsc_jax.methods.stages import Stage
+from wsc_jax.section import Count, Share
 from wsc_jax.similarity import prediction
 
 SIMILARITY_CLIP = 0.25
@@ -27,20 +27,14 @@ PAIRED_IN_A_CLASS = 128  # flagged examples whose pairs estimate the threshold
 NO_PAIR = 2.0  # a threshold above every cosine
 
 
-@dataclasses.dataclass(frozen=True)
-class SelCLOptions(ByNeighboursOptions):
-    """The config section `sel_cl`."""
-
-    section: ClassVar[str] = "sel_cl"
-    shares: ClassVar[tuple[str, ...]] = ("warmup", "alpha", "beta", "key_horizon")
-
-    warmup: float = 0.004  # share of instance contrast alone
-    alpha: float = 0.5  # quantile of the classes' agreeing examples that is flagged in each
-    beta: float = 0.25  # quantile of the flagged pairs' cosines from which other pairs count
+class SelCLOptions(ByNeighboursOptions, name="sel_cl"):
+    warmup: Share = 0.004  # share of instance contrast alone
+    alpha: Share = 0.5  # quantile of the classes' agreeing examples that is flagged in each
+    beta: Share = 0.25  # quantile of the flagged pairs' cosines from which other pairs count
     similarity_weight: float = 0.01
-    key_horizon: float = 0.01  # share of the run that the weights' average covers
-    queue_size: int = 20000  # of mixed rows
-    keys_size: int = 10000  # of the instance contrast's keys
+    key_horizon: Share = 0.01  # share of the run that the weights' average covers
+    queue_size: Count = 20000  # of mixed rows
+    keys_size: Count = 10000  # of the instance contrast's keys
 
 
 class SelCL(ByNeighbours):

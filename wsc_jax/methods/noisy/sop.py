@@ -1,6 +1,5 @@
 """Sparse over-parameterization."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import ClassVar
 
@@ -11,27 +10,20 @@ from jax import Array
 from jax.lax import stop_gradient
 
 from wsc_jax import similarity
-from wsc_jax.errors import check_range
 from wsc_jax.losses.log_space import log_probabilities
 from wsc_jax.losses.regularizers import divergence_loss, masked_mean
 from wsc_jax.methods.base import NOISY_KINDS, Batch, Method, Objective, run_views
 from wsc_jax.methods.space import Between, Space
+from wsc_jax.section import Section
 
 LEAST_PROBABILITY = 1e-4
 
 
-@dataclasses.dataclass(frozen=True)
-class SOPOptions:
-    """The config section `sop`."""
-
+class SOPOptions(Section, name="sop"):
     u_rate: float = 10.0  # learning rate of u, which adds to the label's probability
     v_rate: float = 10.0  # learning rate of v, which takes from the other classes'
     consistency: float = 0.9  # weight of the divergence between the weak and a strong view
     balance: float = 0.1  # weight of the class-balance term
-
-    def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            check_range(f"sop.{name}", value, 0)
 
 
 class SOP(Method):

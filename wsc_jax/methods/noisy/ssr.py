@@ -1,6 +1,5 @@
 """SSR: sample selection and relabelling."""
 
-import dataclasses
 from typing import ClassVar
 
 import flax.linen as nn
@@ -14,27 +13,21 @@ from wsc_jax.methods.memory import Table
 from wsc_jax.methods.parts import selection
 from wsc_jax.methods.parts.heads import Head, unit
 from wsc_jax.methods.parts.mixing import Mixup
-from wsc_jax.methods.parts.options import check_options
 from wsc_jax.methods.parts.views import Changes
 from wsc_jax.methods.space import Between, OneOf, Space
 from wsc_jax.methods.stages import Stage, Survey
+from wsc_jax.section import Count, Positive, Section, Share
 from wsc_jax.similarity import prediction
 
 STRONG = ("strong1", "strong2")
 
 
-@dataclasses.dataclass(frozen=True)
-class SSROptions:
-    """The config section `ssr`."""
-
-    relabel_above: float = 0.9  # theta_r: a prediction this sure replaces the label
-    select_above: float = 1.0  # theta_s: the label's vote, as a share of the top vote
-    neighbours: int = 200
+class SSROptions(Section, name="ssr"):
+    relabel_above: Share = 0.9  # theta_r: a prediction this sure replaces the label
+    select_above: Share = 1.0  # theta_s: the label's vote, as a share of the top vote
+    neighbours: Count = 200
     consistency: float = 1.0  # lambda; 1 is SSR+, and 0 is SSR
-    mixup_alpha: float = 4.0
-
-    def __post_init__(self) -> None:
-        check_options("ssr", self, ("relabel_above", "select_above"), ("neighbours", "mixup_alpha"))
+    mixup_alpha: Positive = 4.0
 
 
 class SSR(Method):

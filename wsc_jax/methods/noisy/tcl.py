@@ -1,6 +1,5 @@
 """TCL: twin contrastive learning."""
 
-import dataclasses
 import functools
 from typing import ClassVar
 
@@ -10,35 +9,29 @@ import jax.numpy as jnp
 from jax import Array
 
 from wsc_jax.losses.log_space import log_probabilities, safe_log
+from wsc_jax.losses.mixture import low_posterior, scaled
 from wsc_jax.losses.regularizers import consistency_loss
 from wsc_jax.methods.base import NOISY_KINDS, Batch, Method, Objective, interleaved
 from wsc_jax.methods.memory import Table
 from wsc_jax.methods.parts.contrast import contrast_loss
 from wsc_jax.methods.parts.heads import Head, unit
 from wsc_jax.methods.parts.mixing import Mixup
-from wsc_jax.methods.parts.mixture import low_posterior, scaled
-from wsc_jax.methods.parts.options import check_options
 from wsc_jax.methods.parts.views import Changes, colour_view
 from wsc_jax.methods.space import OneOf, Space
 from wsc_jax.methods.stages import Stage, Survey
+from wsc_jax.section import Positive, Section, Share
 from wsc_jax.similarity import prediction
 
 HIDDEN, EMBEDDING = 512, 256
 
 
-@dataclasses.dataclass(frozen=True)
-class TCLOptions:
-    """The config section `tcl`."""
-
-    warmup: float = 0.095  # share of the run in which every target is the label
-    temperature: float = 0.25
-    dropout: float = 0.25  # in the classifier
-    mixup_alpha: float = 1.0
+class TCLOptions(Section, name="tcl"):
+    warmup: Share = 0.095  # share of the run in which every target is the label
+    temperature: Positive = 0.25
+    dropout: Share = 0.25  # in the classifier
+    mixup_alpha: Positive = 1.0
     mixture_by_class: bool = False  # one mixture for each given class
     scale_mixed: bool = True  # whether the clean share also weakens the labels of mixed rows
-
-    def __post_init__(self) -> None:
-        check_options("tcl", self, ("warmup", "dropout"), ("temperature", "mixup_alpha"))
 
 
 class TCL(Method):

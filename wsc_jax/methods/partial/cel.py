@@ -1,6 +1,5 @@
 """CEL: an embedding for each class of each example."""
 
-import dataclasses
 import functools
 from typing import ClassVar
 
@@ -14,29 +13,26 @@ from wsc_jax.losses.regularizers import consistency_loss, masked_mean
 from wsc_jax.methods.base import PARTIAL_KINDS, Batch, Method, Objective, summed
 from wsc_jax.methods.memory import ConfidenceTable, Table
 from wsc_jax.methods.parts.heads import dense, unit
-from wsc_jax.methods.parts.options import check_options
 from wsc_jax.methods.parts.prototypes import best_candidate
 from wsc_jax.methods.parts.views import Changes, colour_and_randaugment
 from wsc_jax.methods.space import Between, Space
+from wsc_jax.section import Count, Section, Share
 from wsc_jax.similarity import partial_posterior
 
 HEADS = 8
 
 
-@dataclasses.dataclass(frozen=True)
-class CELOptions:
-    """The config section `cel`."""
-
+class CELOptions(Section, name="cel"):
     alpha: float = 0.5  # weight of the loss that associates an example's candidates
     gamma1: float = 1.0  # within it, of keeping them apart from its other classes
     beta: float = 1.0  # weight of the loss that draws the best candidate to its prototype
     gamma2: float = 1.0  # within it, of keeping that apart from the other prototypes
-    prototypes_from: float = 0.5  # share of the run after which that loss counts
-    width: int = 512  # of the embeddings; at most the backbone's own is used
-    dropout: float = 0.1
+    prototypes_from: Share = 0.5  # share of the run after which that loss counts
+    width: Count = 512  # of the embeddings; at most the backbone's own is used
+    dropout: Share = 0.1
 
     def __post_init__(self) -> None:
-        check_options("cel", self, ("prototypes_from", "dropout"), ("width",))
+        super().__post_init__()
         if self.width % HEADS:
             raise UserError(f"cel.width is {self.width}, but must be a multiple of {HEADS}.")
 

@@ -1,6 +1,5 @@
 """DIRK and DIRK-REF: self-distillation, with every candidate kept above the other classes."""
 
-import dataclasses
 from typing import ClassVar
 
 import flax.linen as nn
@@ -15,27 +14,20 @@ from wsc_jax.methods.parts import views
 from wsc_jax.methods.parts.average import MovingAverage
 from wsc_jax.methods.parts.contrast import contrast_loss, instance_loss
 from wsc_jax.methods.parts.heads import Head, unit
-from wsc_jax.methods.parts.options import check_options
 from wsc_jax.methods.parts.queue import Recent
 from wsc_jax.methods.space import Between, Space
+from wsc_jax.section import Count, Positive, Section, Share
 
 DISTILLED, QUERY, KEY = "strong2", "strong1", "weak"
 EMBEDDING = 128
 
 
-@dataclasses.dataclass(frozen=True)
-class DIRKOptions:
-    """The config section `dirk`."""
-
-    momentum: float = 0.99  # share of the teacher's weights that a step keeps
+class DIRKOptions(Section, name="dirk"):
+    momentum: Share = 0.99  # share of the teacher's weights that a step keeps
     contrast_weight: float = 0.0  # 1 is DIRK-REF
-    temperature: float = 0.07
-    target_temperature: float = 0.4  # of the positives' weights
-    queue_size: int = 4096
-
-    def __post_init__(self) -> None:
-        positive = ("temperature", "target_temperature", "queue_size")
-        check_options("dirk", self, ("momentum",), positive)
+    temperature: Positive = 0.07
+    target_temperature: Positive = 0.4  # of the positives' weights
+    queue_size: Count = 4096
 
 
 class DIRK(Method):

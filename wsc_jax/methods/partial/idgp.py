@@ -1,6 +1,5 @@
 """IDGP: one network for the class, and one for how candidates come about."""
 
-import dataclasses
 from typing import ClassVar
 
 import flax.linen as nn
@@ -13,30 +12,23 @@ from wsc_jax.losses.log_space import safe_log, softmax_over
 from wsc_jax.losses.regularizers import consistency_loss, divergence_loss, masked_mean
 from wsc_jax.methods.base import PARTIAL_KINDS, Batch, Method, Objective, ramp, run_views
 from wsc_jax.methods.memory import ConfidenceTable, Table
-from wsc_jax.methods.parts.options import check_options
 from wsc_jax.methods.parts.views import Changes, autoaugment_view
 from wsc_jax.methods.space import OneOf, Space
+from wsc_jax.section import Positive, Section, Share
 from wsc_jax.similarity import partial_posterior
 
 UNSEEN = -1.0
 
 
-@dataclasses.dataclass(frozen=True)
-class IDGPOptions:
-    """The config section `idgp`."""
-
-    warmup: float = 0.02  # share of the run in which the two networks learn apart
-    ramp: float = 0.2  # share of the run, after that, over which the divergences' weight rises
-    class_temperature: float = 1.0
-    candidate_temperature: float = 1.0
+class IDGPOptions(Section, name="idgp"):
+    warmup: Share = 0.02  # share of the run in which the two networks learn apart
+    ramp: Share = 0.2  # share of the run, after that, over which the divergences' weight rises
+    class_temperature: Positive = 1.0
+    candidate_temperature: Positive = 1.0
     alpha: float = 1.0  # weight of the class network's own targets
     beta: float = 1.0  # of the targets that it gets from the candidate network
     theta: float = 1.0  # of the candidate network's own targets
     gamma: float = 1.0  # of the candidates, and of what it gets from the class network
-
-    def __post_init__(self) -> None:
-        temperatures = ("class_temperature", "candidate_temperature")
-        check_options("idgp", self, ("warmup", "ramp"), temperatures)
 
 
 class IDGP(Method):

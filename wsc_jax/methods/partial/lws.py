@@ -1,28 +1,21 @@
 """LWS: a sigmoid loss that raises the candidates' logits and lowers the others'."""
 
-import dataclasses
 from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from wsc_jax.errors import check_range
 from wsc_jax.losses.regularizers import masked_mean
 from wsc_jax.methods.base import PARTIAL_KINDS, Batch, Method, Objective
 from wsc_jax.methods.memory import Table
 from wsc_jax.methods.space import Between, Space
+from wsc_jax.section import Section
 from wsc_jax.similarity import partial_posterior
 
 
-@dataclasses.dataclass(frozen=True)
-class LWSOptions:
-    """The config section `lws`."""
-
+class LWSOptions(Section, name="lws"):
     beta: float = 1.0  # weight of the non-candidates; the paper uses 1 and 2
-
-    def __post_init__(self) -> None:
-        check_range("lws.beta", self.beta, 0)
 
 
 class LWS(Method):

@@ -1,6 +1,5 @@
 """NEPLL: training on the examples whose candidates are best told apart."""
 
-import dataclasses
 from typing import ClassVar
 
 import flax.linen as nn
@@ -14,30 +13,23 @@ from wsc_jax.losses.regularizers import consistency_loss, masked_mean
 from wsc_jax.methods.base import PARTIAL_KINDS, Batch, Objective, ramp, summed
 from wsc_jax.methods.memory import ConfidenceTable, Table
 from wsc_jax.methods.parts.mixing import Mixup
-from wsc_jax.methods.parts.options import check_options
 from wsc_jax.methods.parts.pair import TwoNetworks
 from wsc_jax.methods.parts.selection import top_in_class
 from wsc_jax.methods.parts.views import Changes
 from wsc_jax.methods.space import Between, OneOf, Space
 from wsc_jax.methods.stages import Stage, Survey
+from wsc_jax.section import Positive, Section, Share
 from wsc_jax.similarity import partial_posterior, sharpen
 
 LEVEL_MOMENTUM = 0.99
 
 
-@dataclasses.dataclass(frozen=True)
-class NEPLLOptions:
-    """The config section `nepll`."""
-
-    warmup: float = 0.133  # share of the run that is PRODEN
-    ramp: float = 0.222  # share of the run over which the added terms' weight rises
-    selected_share: float = 0.6
-    widen_from: float = 0.667  # share of the run after which sure rows join the selection
-    mixup_alpha: float = 4.0
-
-    def __post_init__(self) -> None:
-        shares = ("warmup", "ramp", "selected_share", "widen_from")
-        check_options("nepll", self, shares, ("mixup_alpha",))
+class NEPLLOptions(Section, name="nepll"):
+    warmup: Share = 0.133  # share of the run that is PRODEN
+    ramp: Share = 0.222  # share of the run over which the added terms' weight rises
+    selected_share: Share = 0.6
+    widen_from: Share = 0.667  # share of the run after which sure rows join the selection
+    mixup_alpha: Positive = 4.0
 
 
 class NEPLL(TwoNetworks):

@@ -1,46 +1,27 @@
 """PaPi: a linear classifier whose targets guide the similarities to class prototypes."""
 
-import dataclasses
 from typing import ClassVar
 
 import jax.numpy as jnp
 from jax import Array
 
-from wsc_jax.errors import check_range
 from wsc_jax.losses.regularizers import consistency_loss, divergence_loss, masked_mean
 from wsc_jax.methods.base import PARTIAL_KINDS, Batch, Method, Objective, ramp, run_views
 from wsc_jax.methods.memory import ConfidenceTable
 from wsc_jax.methods.parts.mixing import Mixup
-from wsc_jax.methods.parts.prototypes import (
-    Prototypes,
-    best_candidate,
-    check_momenta,
-    momentum_at,
-)
+from wsc_jax.methods.parts.prototypes import Prototypes, best_candidate, momentum_at
 from wsc_jax.methods.space import Between, OneOf, Space
+from wsc_jax.section import Line, Positive, Section, Share
 from wsc_jax.similarity import partial_posterior
 
 
-@dataclasses.dataclass(frozen=True)
-class PaPiOptions:
-    """The config section `papi`."""
-
-    section: ClassVar[str] = "papi"
-
+class PaPiOptions(Section, name="papi"):
     alignment_weight: float = 1.0
-    warmup: float = 0.02  # share of the run over which that weight rises from 0
-    temperature: float = 0.3
-    target_momentum: tuple[float, ...] = (0.95, 0.8)  # at the run's start and end
-    prototype_momentum: tuple[float, ...] = (0.9, 0.5)  # the same; applied once an example
-    mixup_alpha: float = 8.0
-
-    def __post_init__(self) -> None:
-        check_range(f"{self.section}.alignment_weight", self.alignment_weight, 0)
-        check_range(f"{self.section}.warmup", self.warmup, 0, 1)
-        for name in ("temperature", "mixup_alpha"):
-            check_range(f"{self.section}.{name}", getattr(self, name), 0.001)
-        for name in ("target_momentum", "prototype_momentum"):
-            check_momenta(f"{self.section}.{name}", getattr(self, name))
+    warmup: Share = 0.02  # share of the run over which that weight rises from 0
+    temperature: Positive = 0.3
+    target_momentum: Line = (0.95, 0.8)  # at the run's start and end
+    prototype_momentum: Line = (0.9, 0.5)  # the same; applied once an example
+    mixup_alpha: Positive = 8.0
 
 
 class PaPi(Method):

@@ -1,6 +1,5 @@
 """PiCO: contrast by predicted class, with targets that drift to the nearest prototype."""
 
-import dataclasses
 from typing import ClassVar, NamedTuple
 
 import flax.linen as nn
@@ -8,43 +7,25 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from wsc_jax.errors import check_range
 from wsc_jax.losses.regularizers import consistency_loss, masked_mean
 from wsc_jax.methods.base import PARTIAL_KINDS, Batch, Method, Objective
 from wsc_jax.methods.memory import ConfidenceTable
 from wsc_jax.methods.partial.moco import Pool, Queue
 from wsc_jax.methods.parts.average import MovingAverage, momentum_over
-from wsc_jax.methods.parts.prototypes import (
-    Prototypes,
-    best_candidate,
-    check_momenta,
-    momentum_at,
-)
+from wsc_jax.methods.parts.prototypes import Prototypes, best_candidate, momentum_at
 from wsc_jax.methods.parts.views import Changes, colour_and_randaugment
 from wsc_jax.methods.space import Between, OneOf, Space
+from wsc_jax.section import Count, Line, Positive, Section, Share
 
 
-@dataclasses.dataclass(frozen=True)
-class PiCOOptions:
-    """The config section `pico`."""
-
-    section: ClassVar[str] = "pico"
-
+class PiCOOptions(Section, name="pico"):
     contrast_weight: float = 0.5  # the paper's lambda
-    temperature: float = 0.07
-    warmup: float = 0.00125  # share of the run with uniform targets; rounds up to whole epochs
-    target_momentum: tuple[float, ...] = (0.95, 0.8)  # phi, at the run's start and end
-    prototype_momentum: float = 0.99  # gamma, applied once an example
-    key_horizon: float = 0.0064  # share of the run that the momentum encoder averages over
-    queue_size: int = 8192  # at most the number of examples is used
-
-    def __post_init__(self) -> None:
-        check_range(f"{self.section}.contrast_weight", self.contrast_weight, 0)
-        check_range(f"{self.section}.temperature", self.temperature, 0.001)
-        check_range(f"{self.section}.queue_size", self.queue_size, 1)
-        check_momenta(f"{self.section}.target_momentum", self.target_momentum)
-        for name in ("warmup", "prototype_momentum", "key_horizon"):
-            check_range(f"{self.section}.{name}", getattr(self, name), 0, 1)
+    temperature: Positive = 0.07
+    warmup: Share = 0.00125  # share of the run with uniform targets; rounds up to whole epochs
+    target_momentum: Line = (0.95, 0.8)  # phi, at the run's start and end
+    prototype_momentum: Share = 0.99  # gamma, applied once an example
+    key_horizon: Share = 0.0064  # share of the run that the momentum encoder averages over
+    queue_size: Count = 8192  # at most the number of examples is used
 
 
 class Encoded(NamedTuple):

@@ -1,13 +1,11 @@
 """PiCO+: PiCO on the examples near their prototypes, and guessed labels on the rest."""
 
-import dataclasses
 from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from wsc_jax.errors import check_range
 from wsc_jax.losses.regularizers import consistency_loss, masked_mean
 from wsc_jax.methods.base import Batch, Objective
 from wsc_jax.methods.memory import Table
@@ -15,32 +13,19 @@ from wsc_jax.methods.partial.pico import Encoded, PiCO, PiCOOptions
 from wsc_jax.methods.parts.mixing import Mixup
 from wsc_jax.methods.parts.prototypes import best_candidate
 from wsc_jax.methods.space import Between, Space
+from wsc_jax.section import Count, Positive, Share
 
 UNSEEN = -2.0  # below every cosine
 
 
-@dataclasses.dataclass(frozen=True)
-class PiCOPlusOptions(PiCOOptions):
-    """The config section `pico_plus`."""
-
-    section: ClassVar[str] = "pico_plus"
-
-    warmup: float = 0.3  # share of the run that is PiCO's warm-up; rounds up to whole epochs
-    reliable_share: float = 0.6  # delta, the share of labeled rows whose candidates are trusted
+class PiCOPlusOptions(PiCOOptions, name="pico_plus"):
+    warmup: Share = 0.3  # share of the run that is PiCO's warm-up; rounds up to whole epochs
+    reliable_share: Share = 0.6  # delta, the share of labeled rows whose candidates are trusted
     reliable_weight: float = 2.0  # alpha
     unreliable_weight: float = 0.1  # beta
-    neighbours: int = 16  # positives of an unreliable row
-    neighbours_from: float = 0.125  # share of the run after which they count
-    mixup_alpha: float = 4.0
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        for name in ("reliable_share", "neighbours_from"):
-            check_range(f"{self.section}.{name}", getattr(self, name), 0, 1)
-        for name in ("reliable_weight", "unreliable_weight"):
-            check_range(f"{self.section}.{name}", getattr(self, name), 0)
-        check_range(f"{self.section}.neighbours", self.neighbours, 1)
-        check_range(f"{self.section}.mixup_alpha", self.mixup_alpha, 0.001)
+    neighbours: Count = 16  # positives of an unreliable row
+    neighbours_from: Share = 0.125  # share of the run after which they count
+    mixup_alpha: Positive = 4.0
 
 
 class PiCOPlus(PiCO):

@@ -1,30 +1,22 @@
 """RCR: supervision on the non-candidates, and consistency on the candidates."""
 
-import dataclasses
 from typing import ClassVar
 
 from jax import Array
 
-from wsc_jax.errors import check_range
 from wsc_jax.losses.log_space import log_probabilities
 from wsc_jax.losses.partial import non_candidate_loss
 from wsc_jax.losses.regularizers import divergence_loss, masked_mean
 from wsc_jax.methods.base import PARTIAL_KINDS, Batch, Method, Objective, ramp, run_views
 from wsc_jax.methods.memory import ConfidenceTable
 from wsc_jax.methods.space import Between, Space
+from wsc_jax.section import Section, Share
 from wsc_jax.similarity import partial_posterior
 
 
-@dataclasses.dataclass(frozen=True)
-class RCROptions:
-    """The config section `rcr`."""
-
+class RCROptions(Section, name="rcr"):
     consistency_weight: float = 1.0  # the paper's lambda
-    warmup: float = 0.5  # share of the run over which that weight rises from 0
-
-    def __post_init__(self) -> None:
-        check_range("rcr.consistency_weight", self.consistency_weight, 0)
-        check_range("rcr.warmup", self.warmup, 0, 1)
+    warmup: Share = 0.5  # share of the run over which that weight rises from 0
 
 
 class RCR(Method):

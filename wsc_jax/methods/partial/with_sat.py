@@ -4,12 +4,10 @@ The SAT paper's appendix reports both (its Tables 3 and 4), but not how the loss
 chose to add it to the host's terms, on the weak view, so that `sat_weight=0` is the host.
 """
 
-import dataclasses
 from typing import ClassVar
 
 from jax import Array
 
-from wsc_jax.errors import check_range
 from wsc_jax.losses.partial import sat_loss
 from wsc_jax.losses.regularizers import masked_mean
 from wsc_jax.methods.base import Batch
@@ -18,30 +16,12 @@ from wsc_jax.methods.partial.pico_plus import PiCOPlus, PiCOPlusOptions
 from wsc_jax.methods.space import Between, Space
 
 
-@dataclasses.dataclass(frozen=True)
-class PiCOPlusSATOptions(PiCOPlusOptions):
-    """The config section `pico_plus_sat`."""
-
-    section: ClassVar[str] = "pico_plus_sat"
-
+class PiCOPlusSATOptions(PiCOPlusOptions, name="pico_plus_sat"):
     sat_weight: float = 1.0
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_range(f"{self.section}.sat_weight", self.sat_weight, 0)
 
-
-@dataclasses.dataclass(frozen=True)
-class PaPiSATOptions(PaPiOptions):
-    """The config section `papi_sat`."""
-
-    section: ClassVar[str] = "papi_sat"
-
+class PaPiSATOptions(PaPiOptions, name="papi_sat"):
     sat_weight: float = 1.0
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_range(f"{self.section}.sat_weight", self.sat_weight, 0)
 
 
 class PiCOPlusSAT(PiCOPlus):

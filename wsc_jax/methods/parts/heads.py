@@ -1,5 +1,7 @@
 """Layers that a method puts on the backbone's features, beside the network's own."""
 
+from typing import Any
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -26,10 +28,10 @@ class Head(nn.Module):
         return norm(dense(size)(x), self.last_norm)
 
 
-def dense(width: int) -> nn.Dense:
+def dense(width: int, dtype: Any = jnp.float32) -> nn.Dense:
     # PyTorch's initial scale, which the authors' learning rates were chosen for.
     start = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
-    return nn.Dense(width, kernel_init=start)
+    return nn.Dense(width, dtype=dtype, kernel_init=start)
 
 
 def unit(x: Array) -> Array:

@@ -5,7 +5,6 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from wsc_jax.errors import UserError, check_range
 from wsc_jax.methods.memory import Table
 
 
@@ -32,10 +31,3 @@ def best_candidate(scores: Array, candidates: Array) -> Array:
 def momentum_at(progress: Array, ends: tuple[float, ...]) -> Array:
     """Linear from `ends[0]` at the start of the run to `ends[1]` at its end."""
     return ends[0] + progress * (ends[1] - ends[0])
-
-
-def check_momenta(key: str, ends: tuple[float, ...]) -> None:
-    if len(ends) != 2:
-        raise UserError(f"{key} is {ends}, but must be a start and an end, such as (0.95,0.8).")
-    for end in ends:
-        check_range(f"Each of {key}", end, 0, 1)

@@ -4,8 +4,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-K_MEANS_ROUNDS = 30
-
 
 def scaled(values: Array, rows: Array) -> Array:
     """The marked rows' values stretched to [0, 1], and 0 for the others."""
@@ -14,12 +12,18 @@ def scaled(values: Array, rows: Array) -> Array:
 
 
 def low_posterior(
-    values: Array, rows: Array, *, rounds: int, tolerance: float, added_variance: float
+    values: Array,
+    rows: Array,
+    *,
+    rounds: int,
+    tolerance: float,
+    added_variance: float,
+    splits: int = 30,
 ) -> Array:
     """Each marked row's probability of the lower Gaussian, and 0 for the others.
 
-    EM starts from two-means, and stops after `rounds`, or once the mean log-likelihood changes by
-    less than `tolerance`.
+    EM starts from `splits` rounds of two-means. It stops after `rounds`, or once the mean
+    log-likelihood changes by less than `tolerance`.
     """
     x, count = jnp.where(rows, values, 0.0)[:, None], jnp.maximum(rows.sum(), 1)
 
@@ -43,7 +47,7 @@ def low_posterior(
         return done + 1, jax.nn.softmax(joint), latest, jnp.abs(latest - likelihood)
 
     start = jax.lax.fori_loop(
-        0, K_MEANS_ROUNDS, lambda _, m: split_at(moments(m)[1].mean()), split_at(x.sum() / count)
+        0, splits, lambda _, m: split_at(moments(m)[1].mean()), split_at(x.sum() / count)
     )
     _, membership, _, _ = jax.lax.while_loop(
         lambda carry: (carry[0] < rounds) & (carry[3] >= tolerance),
