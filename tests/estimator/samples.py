@@ -19,5 +19,5 @@ def blobs(sizes, width=16, apart=2.0, seed=0):
     return centres[y] + np.random.default_rng(seed).normal(size=(len(y), width)), y
 
 
-def fit(x, y, **more):
-    return WeakLabelClassifier(random_state=0).fit(x, y, **more)
+def fit(x, y, look_alikes=False, **more):
+    return WeakLabelClassifier(random_state=0, look_alikes=look_alikes).fit(x, y, **more)

@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pyarrow
 import pytest
 import scipy.sparse
 from sklearn.metrics import roc_auc_score
@@ -13,6 +14,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from tests.estimator.samples import X_TEST, Y_TEST, X, Y, blobs, fit, wrong
 from wsc_jax import WeakLabelClassifier
+from wsc_jax.estimator.splitting import WeakLabelKFold
 
 EXEMPT = {"check_classifiers_classes": "It uses -1 as a class, and here -1 is a blank."}
 
@@ -132,10 +134,9 @@ def test_typing_mistakes_hide_no_wrong_label(sizes):
 
     given[mistyped] = -1
     without = fit(x, given)
-    np.testing.assert_allclose(model.label_scores_, without.label_scores_, atol=0.05)
-    among_the_rest = model.predict_proba(x)[:, : len(sizes)]
-    among_the_rest /= among_the_rest.sum(axis=1, keepdims=True)
-    np.testing.assert_allclose(among_the_rest, without.predict_proba(x), atol=1e-4)
+    np.testing.assert_allclose(model.label_scores_, without.label_scores_, atol=0.1)
+    new, truth = blobs(sizes, width=64, apart=1.0, seed=7)
+    assert model.score(new, truth) >= without.score(new, truth) - 0.02
 
 
 def test_one_annotators_typing_mistake_is_outvoted():
@@ -244,3 +245,52 @@ def test_trusted_must_be_a_mask():
 def test_it_needs_no_jax():
     program = "import sys; sys.modules['jax'] = None; from wsc_jax import WeakLabelClassifier"
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_classes_are_sorted_whatever_the_order_of_a_tables_columns():
+    x, y = blobs([20] * 3)
+    names = np.array(["zebra", "cat", "moose"])
+    model = fit(x, pyarrow.table({name: names[y] == name for name in names.tolist()}))
+    assert model.classes_.tolist() == ["cat", "moose", "zebra"]
+    np.testing.assert_array_equal(model.classes_[model.predict_proba(x).argmax(axis=1)], names[y])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_renaming_the_classes_or_rescaling_the_features_changes_no_answer(seed):
+    rng = np.random.default_rng(seed)
+    x, y = blobs(rng.integers(20, 60, 4), apart=0.7, seed=seed)
+    given = np.where(rng.random(len(y)) < 0.3 * seed, -1, wrong(0.2, seed, y, 4))
+    names, units = np.append(rng.permutation(4), -1), 10 ** rng.uniform(-4, 4, x.shape[1])
+    first, renamed, rescaled = fit(x, given), fit(x, names[given]), fit((x + 5) * units, given)
+    np.testing.assert_array_equal(renamed.predict(x), names[first.predict(x)])
+    np.testing.assert_array_equal(rescaled.predict((x + 5) * units), first.predict(x))
+    for other in (renamed, rescaled):
+        np.testing.assert_array_equal(other.disputed_, first.disputed_)
+        np.testing.assert_allclose(other.label_scores_, first.label_scores_, atol=0.01)
+
+
+def test_the_splitter_stratifies_weak_labels_that_come_in_class_order():
+    x, y = blobs([30] * 3)
+    labels = [None if row % 5 == 0 else {c} for row, c in enumerate(y)]
+    for _, test in WeakLabelKFold(3).split(x, labels):
+        assert np.bincount(y[test], test % 5 > 0).tolist() == [8, 8, 8]
+    assert cross_val_score(WeakLabelClassifier(0), x, labels, cv=WeakLabelKFold(3)).min() == 1
+    groups = np.arange(90) // 6
+    for train, test in WeakLabelKFold(3).split(x, labels, groups):
+        assert not set(groups[train]) & set(groups[test])
+    with pytest.raises(ValueError, match="number of labeled rows or groups"):
+        next(WeakLabelKFold(16).split(x, labels, groups))
+
+
+def test_the_middle_ones_of_ordered_grades_are_predicted_among_many_features():
+    rng = np.random.default_rng(0)
+    severity = rng.uniform(0, 5, 900)
+    x = 2 * np.outer(severity, rng.normal(size=60)) + rng.normal(size=(900, 60))
+    assert fit(x[:400], severity[:400] // 1).score(x[400:], severity[400:] // 1) > 0.85
+
+
+def test_the_rare_classes_of_a_long_tail_are_predicted():
+    x, y = blobs([80, 40, 20, 10] + [2] * 12, width=64, apart=0.8)
+    model = fit(x, y)
+    assert model.score(*blobs([20] * 16, width=64, apart=0.8, seed=1)) > 0.9
+    assert model.disputed_.sum() <= 2

@@ -120,8 +120,9 @@ def two_tails(width):
 )
 def test_a_class_that_no_line_bounds_is_not_called_wrong(x, y, rate):
     given = wrong(rate, y=1 * y, classes=y.max() + 1)
-    with pytest.warns(UserWarning, match="nearest neighbours"):
-        model = fit(x, given)
+    model = fit(x, given)
+    assert model.choices_["model"] == "kernel"
+    assert model.score(x, y) > 0.93
     assert np.mean(model.label_scores_[given == y] > 0.9) < 0.01
     assert model.error_rate_interval_[0] <= np.mean(given != y) + 0.005
     assert model.disputed_[given != y].sum() >= 0.8 * np.sum(given != y)
@@ -208,8 +209,15 @@ def test_a_blank_that_numpy_made_text_is_blank_or_named(names, blank, classes, w
     assert warning in warned if warning else not warned
 
 
-def test_the_linear_model_is_not_credited_with_the_neighbours_accuracy():
-    x, y = make_circles(400, noise=0.05, factor=0.5, random_state=0)
-    learnt = learn(x, Answers.from_sets((400, 2), range(400), y[:, None]))
-    assert np.mean(learnt.held_out.argmax(axis=1) == y) > 0.99
-    assert np.mean(learnt.predicted == y) < 0.7
+def test_look_alikes_are_found_and_joined_with_the_given_groups():
+    x, y, groups = subjects(30)
+    given = np.where(np.isin(np.arange(150), [0, 5]), "pair", None)
+    found = fit(x, y, look_alikes=True, groups=given).groups_
+    np.testing.assert_array_equal(found, np.maximum(groups - 1, 0))
+    assert fit(x, y, groups=given).groups_[:6].tolist() == [0, -1, -1, -1, -1, 0]
+
+
+def test_twenty_sites_that_each_hold_every_class_can_check_labels():
+    x, y = blobs([40] * 10)
+    given = wrong(0.1, y=y)
+    np.testing.assert_array_equal(fit(x, given, groups=np.arange(400) % 20).disputed_, given != y)

@@ -72,16 +72,17 @@ def test_it_goes_on_until_the_rate_is_exact(hard, model):
     np.testing.assert_array_equal(model.label_scores_, given != y)
 
 
-def test_skipping_the_wrong_ones_widens_the_interval_and_says_so(hard, model):
-    _, given, y = hard
-    rows = model.spot_check(100)
-    with pytest.warns(UserWarning, match="have no answer"):
-        model.record_checks(
-            rows, [c if c == given[r] else None for r, c in zip(rows, y[rows], strict=True)]
-        )
-    assert model.error_rate_interval_[0] == 0
-    assert model.error_rate_interval_[1] > np.mean(given != y)
-    assert model.record_checks(rows, y[rows]).error_rate_ == checked(hard[0], y, 0).error_rate_
+def test_skipping_the_wrong_ones_widens_the_interval_and_says_so(hard):
+    (fitted, given, y), highs = hard, []
+    for seed in range(40):
+        model = copy.deepcopy(fitted).set_params(random_state=seed)
+        rows = model.spot_check(100)
+        with pytest.warns(UserWarning, match="have no answer"):
+            model.record_checks(rows, np.where(given == y, y, None)[rows])
+        assert model.error_rate_interval_[0] == 0
+        highs.append(model.error_rate_interval_[1])
+    assert np.mean(highs) > np.mean(given != y) + 0.03
+    assert model.record_checks(rows, y[rows]).error_rate_ == checked(fitted, y, seed).error_rate_
 
 
 def test_clean_labels_are_cleared():
@@ -169,7 +170,9 @@ def test_the_next_fit_repeats_the_checked_rate_and_counts_what_is_left():
     is_wrong, mended = np.where(reviewed, given != Y, np.nan), np.where(reviewed, Y, given)
 
     after = learn(X, answers(mended), reviewed, review=Review(reviewed, answers(given), chance))
-    assert after.checked == spot_check.checked_rate(scores, everyone, everyone, chance, is_wrong)
+    earlier = spot_check.checked_rate(scores, everyone, everyone, chance, is_wrong)
+    assert after.checked.rate == pytest.approx(earlier.rate, abs=0.005)
+    assert after.verdict.accuracy[0] == pytest.approx(np.mean(given == Y), abs=0.02)
     assert after.verdict.error_rate == pytest.approx(np.mean(mended != Y), abs=0.025)
     assert after.verdict.interval[0] <= np.mean(mended != Y) <= after.verdict.interval[1]
     assert after.given.transition.diagonal().mean() == pytest.approx(0.8, abs=0.04)

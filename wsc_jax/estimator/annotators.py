@@ -14,13 +14,14 @@ from scipy.special import logsumexp
 from wsc_jax.answers import Answers
 from wsc_jax.estimator.logistic import softmax
 
-VALUES_AT_ONCE = 2**22
-MOST_VALUES = 2**25  # answers times classes to learn from, and entries of all confusion matrices
+MOST_VALUES = 2**22  # rows times classes that settle a few weights, or that are held at once
+STEPS = 10  # of any iteration towards a fixed point
+FIRST_ERROR_RATE = 0.2  # from which learning starts, and towards which few answers are drawn
+ASSUMED_ERROR_RATE = 0.02  # where nothing can be learnt about the labels
 PRIOR_ANSWERS = 4  # imagined for each annotator, at the pool's accuracy
 LEAST_WORTH = 10  # of the overall accuracy in a class's own, in answers
 OWN_NAME_MARGIN = 1.1
 SURE = 0.98  # a row this certain is learnt from, whichever half it is in
-EM_STEPS = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,20 +36,7 @@ class Annotators:
         """Everyone errs at this rate, evenly over the other classes."""
         count, classes = len(answers.annotators), answers.num_classes
         accuracy = np.full((count, classes), 1 - error_rate, np.float32)
-        return cls(accuracy, _even(classes)[None], np.zeros(count, int), np.ones_like(accuracy))
-
-    def with_classes(self, added: np.ndarray, share: float) -> "Annotators":
-        """With the classes that `added` marks, each of which takes this `share` of the errors."""
-        classes, known = len(added), np.flatnonzero(~added)
-        accuracy = np.repeat(self.accuracy.mean(axis=1, keepdims=True), classes, axis=1)
-        accuracy[:, known] = self.accuracy
-        kinds = min(len(self.mistakes), _most_kinds(classes))
-        mistakes = np.repeat((1 - np.eye(classes, dtype=np.float32))[None] * share, kinds, axis=0)
-        mistakes[:, known[:, None], known] = self.mistakes[:kinds]
-        mistakes /= mistakes.sum(axis=1, keepdims=True)
-        interest = np.ones_like(accuracy)
-        interest[:, known] = self.interest
-        return Annotators(accuracy, mistakes, np.minimum(self.kind, kinds - 1), interest)
+        return cls(accuracy, _even(answers)[None], np.zeros(count, int), np.ones_like(accuracy))
 
     def of(self, annotator: int) -> np.ndarray:
         """One annotator's `T[true, answered]`."""
@@ -58,7 +46,7 @@ class Annotators:
     def transition(self, answers: Answers) -> np.ndarray:
         """`T[true, answered]`, over all these answers."""
         votes = np.bincount(answers.annotator, answers.votes, len(self.kind))
-        shares = (votes / votes.sum())[:, None]
+        shares = (votes / (votes.sum() or 1))[:, None]
         errors = _summing(self.kind, len(self.mistakes)) @ (shares * (1 - self.accuracy))
         wrong = np.einsum("gt,gat->ta", errors, self.mistakes)
         return wrong + np.diag((shares * self.accuracy).sum(axis=0))
@@ -68,7 +56,7 @@ class Annotators:
         transition = self.transition(answers)
         errors = transition - np.diag(transition.diagonal())
         excess = np.maximum(errors - errors.sum(axis=1, keepdims=True) / (len(errors) - 1), 0)
-        return excess * min(answers.labeled.sum() / answers.votes.sum(), 1)
+        return excess * min(answers.labeled.sum() / (answers.votes.sum() or 1), 1)
 
     def evidence(self, answers: Answers) -> np.ndarray:
         """`[N, C]`: the log-likelihood of all of a row's answers, if its class were each one."""
@@ -115,13 +103,13 @@ def learn_annotators(
     )
     if not are_calibrated:
         belief = (np.arange(belief.shape[1]) == belief.argmax(axis=1)[:, None]).astype(np.float32)
-    model = _with_kinds(Annotators.alike(answers, 0.3), answers)
-    spreads = None
-    for _ in range(EM_STEPS):
+    model = _with_kinds(Annotators.alike(answers, FIRST_ERROR_RATE), answers)
+    spreads, even = None, model.mistakes[:1]
+    for _ in range(STEPS):
         right, wrong, mistakes = _expected(model, answers, belief)
-        spreads = spreads or _spreads(right, wrong, mistakes)
+        spreads = spreads or _spreads(right, wrong, mistakes, even)
         model = Annotators(
-            *_shrunk(right, wrong, mistakes, spreads), model.kind, _interest(right + wrong)
+            *_shrunk(right, wrong, mistakes, even, spreads), model.kind, _interest(right + wrong)
         )
     return model
 
@@ -135,7 +123,7 @@ def _clearest(
         answers.votes.sum() > answers.labeled.sum() or len(answers) > answers.labeled.sum()
     )
     evidence = earlier.evidence(answers) if shares_rows else None
-    stride = -(-len(answers) * answers.num_classes // (2 * MOST_VALUES))
+    stride = -(-len(answers) * answers.num_classes // (16 * MOST_VALUES))
     answers = answers.where(answers.row % stride == 0) if stride > 1 else answers
     belief = logits[answers.row]
     if evidence is not None:
@@ -158,7 +146,7 @@ def _with_kinds(model: Annotators, answers: Answers) -> Annotators:
 
 
 def _most_kinds(classes: int) -> int:
-    return max(MOST_VALUES // 8 // classes**2, 1)
+    return max(MOST_VALUES // classes**2, 1)
 
 
 def _expected(model: Annotators, answers: Answers, belief: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -175,11 +163,12 @@ def _expected(model: Annotators, answers: Answers, belief: np.ndarray) -> tuple[
     return right, wrong, mistakes.reshape(model.mistakes.shape) * model.mistakes
 
 
-def _spreads(right: np.ndarray, wrong: np.ndarray, mistakes: np.ndarray) -> tuple[float, ...]:
+def _spreads(
+    right: np.ndarray, wrong: np.ndarray, mistakes: np.ndarray, even: np.ndarray
+) -> tuple[float, ...]:
     """How many answers each level's prior is worth: fewer where the counts really differ."""
     outcomes = np.stack([right, wrong], axis=1)
     pooled, pooled_mistakes = outcomes.sum(axis=0, keepdims=True), mistakes.sum(axis=0)[None]
-    even = _even(right.shape[1])[None]
     by_class = _worth(pooled, _shares(pooled.sum(axis=2, keepdims=True), 0.5, 1))
     by_pair = _worth(pooled_mistakes, even)
     overall = _shares(outcomes.sum(axis=2, keepdims=True), 0.5, 1)
@@ -188,15 +177,18 @@ def _spreads(right: np.ndarray, wrong: np.ndarray, mistakes: np.ndarray) -> tupl
 
 
 def _shrunk(
-    right: np.ndarray, wrong: np.ndarray, mistakes: np.ndarray, spreads: tuple[float, ...]
+    right: np.ndarray,
+    wrong: np.ndarray,
+    mistakes: np.ndarray,
+    even: np.ndarray,
+    spreads: tuple[float, ...],
 ) -> tuple[np.ndarray, np.ndarray]:
     """An annotator is drawn towards the pool, and the pool towards even noise."""
     by_class, by_pair, own_classes, own_pairs = spreads
-    outcomes, even = np.stack([right, wrong], axis=1), _even(right.shape[1])[None]
+    outcomes = np.stack([right, wrong], axis=1)
     pooled = outcomes.sum(axis=0, keepdims=True)
-    overall = _shares(
-        pooled.sum(axis=2, keepdims=True), np.array([0.8, 0.2])[:, None], PRIOR_ANSWERS
-    )
+    first = np.array([[1 - FIRST_ERROR_RATE], [FIRST_ERROR_RATE]])
+    overall = _shares(pooled.sum(axis=2, keepdims=True), first, PRIOR_ANSWERS)
     accuracy = _shares(pooled, overall, by_class)
     where = _shares(mistakes.sum(axis=0, keepdims=True), even, by_pair)
     # A class must get its own name more often than any other, or a rare one could claim a part of
@@ -234,12 +226,16 @@ def _worth(counts: np.ndarray, prior: np.ndarray) -> float:
     return float(np.clip(room / max(excess, 1e-9) - 1, 2, 1e6)) if excess > 0 else 1e6
 
 
-def _even(classes: int) -> np.ndarray:
-    return (1 - np.eye(classes, dtype=np.float32)) / (classes - 1)
+def _even(answers: Answers) -> np.ndarray:
+    """`[answered, true]`: where even noise goes. That is seldom to a class that is seldom named,
+    such as a typing mistake."""
+    named = np.bincount(answers.candidates.indices, minlength=answers.num_classes)
+    odds = named.clip(0.01, LEAST_WORTH)[:, None] * (1 - np.eye(len(named)))
+    return np.float32(odds / odds.sum(axis=0).clip(0.01))
 
 
 def _in_parts(answers: Answers) -> Iterator[Answers]:
-    part = np.arange(len(answers)) // max(VALUES_AT_ONCE // answers.num_classes, 1)
+    part = np.arange(len(answers)) // max(MOST_VALUES // answers.num_classes, 1)
     return (answers.where(part == number) for number in np.unique(part))
 
 

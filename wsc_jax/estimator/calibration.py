@@ -2,68 +2,91 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import optimize
 
 from wsc_jax.answers import Answers
-from wsc_jax.estimator.annotators import Annotators, learn_annotators
-from wsc_jax.estimator.logistic import softmax
+from wsc_jax.estimator.annotators import MOST_VALUES, STEPS, Annotators, learn_annotators
+from wsc_jax.estimator.logistic import blocks, softmax
 
-MOST_VALUES = 2**22  # rows times classes that a handful of weights are fitted on
-BALANCING_STEPS, PRIOR_STEPS = 20, 50
-DOUBT = 0.3  # imagined rows whose class is random, so that perfect agreement is not certainty
-LEAST_SURE = 1 / 3  # of the labeled rows
 RULED_OUT = -60.0  # the log-likelihood of a class that a checked label does not name
 
 
-class Weighing(NamedTuple):
-    weights: np.ndarray  # of each set of scores
-    log_likelihood: float  # summed over the rows
+class Calibration(NamedTuple):
+    weights: np.ndarray  # float32, one for each set of scores
+    bias: np.ndarray  # float32[C]
+    fit: np.ndarray  # the log-likelihood of each scored row's answers
+
+    def logits(self, scores: Sequence[np.ndarray]) -> np.ndarray:
+        logits = self.weights[0] * scores[0] + self.bias
+        for weight, each in zip(self.weights[1:], scores[1:], strict=True):
+            logits += weight * each
+        return logits
 
 
-def weigh(
+def calibrate(
     scores: Sequence[np.ndarray],
-    offset: np.ndarray,
     likelihood: np.ndarray,
     rows: np.ndarray,
-    start: Sequence[float],
-) -> Weighing:
-    """The weights under which `softmax(offset + weighted scores)` best explains these rows.
+    start: Sequence[float] | np.ndarray = (1.0,),
+    prior: np.ndarray | None = None,
+) -> Calibration:
+    """The weights, none below 0, with which the sum of `scores` best explains these rows' answers.
 
-    `likelihood[i, c]` is the chance of row `i`'s answers if its class is `c`.
+    Args:
+      scores: each `[N, C]`.
+      likelihood: `[N, C]`, the chance of each row's answers if its class were each one.
+      start: the weights that are expected. A Cauchy prior draws them there, so that few rows
+        move them little, and perfect agreement is not taken for certainty.
+      prior: `[C]`. With it a bias is found too, under which the classes have these shares.
     """
-    rows = rows[:: -(-len(rows) * len(offset) // MOST_VALUES) or 1]
-    # Classes come first, since NumPy reduces a short last axis slowly.
-    stacked = np.stack([each[rows].T for each in scores])
-    stacked -= stacked.mean(axis=1, keepdims=True)
-    answers, shift = np.ascontiguousarray(likelihood[rows].T), offset.astype(np.float32)[:, None]
-    flat, count = stacked.reshape(len(scores), -1), max(len(rows), 1)
+    weights, bias = np.array(start, float), np.zeros(likelihood.shape[1], np.float32)
+    parts = blocks(len(rows), len(bias))
 
-    def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        logits = (weights.astype(np.float32) @ flat).reshape(answers.shape) + shift
-        top = logits.max(axis=0)
-        logits -= top
-        p = np.exp(np.maximum(logits, -40, out=logits), out=logits)
-        joint, total = p * answers, p.sum(axis=0)
-        explained = joint.sum(axis=0) + np.float32(1e-30)
-        doubt = DOUBT / count
-        loss = (np.log(total / explained) + doubt * (np.log(total) + top)).sum(dtype=np.float64)
-        slope = p * ((1 + doubt) / total) - joint / explained
-        return float(loss) / count, (flat @ slope.ravel()).astype(np.float64) / count
+    def gathered(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Classes come first, since NumPy reduces a short last axis slowly."""
+        stacked = np.stack([each[rows].T for each in scores], dtype=np.float32)
+        return np.ascontiguousarray(stacked), np.ascontiguousarray(likelihood[rows].T, np.float32)
 
-    bounds, options = [(0, 200)] * len(scores), {"ftol": 1e-6, "gtol": 1e-5, "maxfun": 25}
-    best = optimize.minimize(objective, start, jac=True, bounds=bounds, options=options)
-    return Weighing(best.x, -float(best.fun) * len(rows))
+    def explained(weights: np.ndarray, stacked: np.ndarray, answers: np.ndarray) -> Any:
+        p = np.einsum("k,kcn->cn", weights.astype(np.float32), stacked) + bias[:, None]
+        p = softmax(p.T).T
+        chance = np.einsum("cn,cn->n", p, answers) + np.float32(1e-30)
+        return np.log(chance, dtype=np.float64), p * (1 - answers / chance)
+
+    def objective(weights: np.ndarray, stacked: np.ndarray, answers: np.ndarray) -> Any:
+        (fit, slope), moved = explained(weights, stacked, answers), weights - start
+        gradient = np.einsum("kcn,cn->k", stacked, slope) + 2 * moved / (1 + moved**2)
+        return (np.log1p(moved**2).sum() - fit.sum()) / len(fit), gradient / len(fit)
+
+    # One block of rows settles so few weights. A stride would fall in step with sorted classes.
+    sample = gathered(np.random.default_rng(0).permutation(rows)[parts[0]]) if parts else None
+    for _ in range(1 if prior is None else 2):
+        if prior is not None:
+            bias = balanced(Calibration(np.float32(weights), 0 * bias, rows).logits(scores), prior)
+        if sample:
+            bounds, options = [(0, 200)] * len(scores), {"ftol": 1e-5, "gtol": 1e-4, "maxfun": 25}
+            weights = optimize.minimize(
+                objective, weights, sample, jac=True, bounds=bounds, options=options
+            ).x
+    fit = [explained(weights, *gathered(rows[part]))[0] for part in parts]
+    return Calibration(np.float32(weights), bias, np.concatenate([[], *fit]))
+
+
+def mixed(table: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """`table @ shares`. For five columns of float32, OpenBLAS's AVX-512 kernel also computes with
+    stale bytes of its stack. Its result is right, but NumPy then warns of an invalid value."""
+    return np.einsum("nc,c->n", table, shares)
 
 
 def balanced(logits: np.ndarray, prior: np.ndarray) -> np.ndarray:
     """A bias for each class, with which the mean prediction is close to `prior`."""
     p = softmax(logits[:: -(-logits.size // MOST_VALUES)] + np.log(prior, dtype=np.float32))
     factors = np.ones(len(prior), np.float32)
-    for _ in range(BALANCING_STEPS):
-        shares = factors * ((1 / (p @ factors)) @ p) / len(p)
+    for _ in range(STEPS):
+        shares = factors * ((1 / mixed(p, factors)) @ p) / len(p)
         factors *= np.clip(prior / shares, 0.2, 5).astype(np.float32)
     return np.log(factors * prior).astype(np.float32)
 
@@ -76,10 +99,10 @@ def class_prior(likelihood: np.ndarray, labeled: np.ndarray, confusions: np.ndar
     """
     classes = likelihood.shape[1]
     prior = even = np.full(classes, 1 / classes, np.float32)
-    for _ in range(PRIOR_STEPS):
-        prior = prior * ((labeled / (likelihood @ prior)) @ likelihood) + 0.5
+    for _ in range(STEPS):
+        prior = prior * ((labeled / mixed(likelihood, prior)) @ likelihood) + 0.5
         prior /= prior.sum()
-    inverse = labeled / (likelihood @ prior)
+    inverse = labeled / mixed(likelihood, prior)
     squares = np.einsum("nc,nc,n->c", likelihood, likelihood, inverse**2)
     variance = (1 - prior) ** 2 / np.maximum(
         squares - 2 * (inverse @ likelihood) + labeled.sum(), 1
@@ -114,24 +137,12 @@ class Supervision:
     def transition(self) -> np.ndarray:
         return self.annotators.transition(self.answers)
 
-    def calibrate(self, scores: np.ndarray, rows: np.ndarray, weight: float) -> Weighing:
-        """The weight for `logits` that best explains these rows' answers, sought from `weight`."""
-        for _ in range(2):
-            offset = balanced(scores[rows] * np.float32(weight), self.prior)
-            best = weigh([scores], offset, self.likelihood, rows, [weight])
-            weight = best.weights[0]
-        return best
-
-    def sharpness(self, logits: np.ndarray, rows: np.ndarray) -> np.float32:
-        """The factor with which `logits` best explain these rows' answers."""
-        best = weigh([logits], np.zeros(len(self.prior)), self.likelihood, rows, [1.2])
-        return np.float32(max(best.weights[0], 0.01))
-
-    def logits(self, scores: np.ndarray, weight: float) -> np.ndarray:
-        """Scores, made as sure as `weight` says and as frequent as the prior says."""
-        logits = scores * np.float32(weight)
-        logits += balanced(logits, self.prior)
-        return logits
+    def calibrated(
+        self, scores: Sequence[np.ndarray], rows: np.ndarray, start: np.ndarray | None = None
+    ) -> Calibration:
+        """`calibrate` by these rows' answers, with the classes as frequent as the prior says."""
+        start = np.ones(len(scores)) if start is None else start
+        return calibrate(scores, self.likelihood, rows, start, self.prior)
 
     def posterior(self, logits: np.ndarray, hidden: np.ndarray | None = None) -> np.ndarray:
         """Each row's class, given its logits and, unless it is among `hidden`, its answers."""
@@ -152,7 +163,7 @@ class Supervision:
         if are_calibrated and self.trusted.any():
             # A review may have emptied the surer rows of their errors, and not the least sure.
             margin = np.diff(np.partition(logits, -2, axis=1)[:, -2:])[:, 0]
-            bar = np.quantile(margin[self.answers.labeled], LEAST_SURE)
+            bar = np.quantile(margin[self.answers.labeled], 1 / 3)
             rest = unchecked.where(margin[unchecked.row] <= bar)
             theirs = learn_annotators(rest, logits, annotators, are_calibrated=True, from_all=True)
             annotators = min(annotators, theirs, key=lambda each: each.accuracy.mean())

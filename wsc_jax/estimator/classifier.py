@@ -10,18 +10,19 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from wsc_jax.answers import Answers
 from wsc_jax.errors import InvalidInput
-from wsc_jax.estimator.given_labels import read_groups, read_labels, read_trusted, read_truth
+from wsc_jax.estimator.given_labels import read_groups, read_labels_for, read_trusted, read_truth
+from wsc_jax.estimator.groups import joined, repeated_rows
+from wsc_jax.estimator.head import Head
 from wsc_jax.estimator.learning import learn
-from wsc_jax.estimator.spot_check import SpotCheck
+from wsc_jax.estimator.logistic import blocks
+from wsc_jax.estimator.look_alikes import find_look_alikes, numbered
+from wsc_jax.estimator.spot_check import Draw, SpotCheck
 from wsc_jax.estimator.verdict import describe_alone
+from wsc_jax.files import FORMAT_VERSION
+from wsc_jax.store import upgrade
 
 _FEATURES: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float32, np.float64]}
-NOT_LINEAR = (
-    "A linear model misses part of a class that nearest neighbours see, so they judge the labels. "
-    "predict is still linear, and a model of another kind may be more accurate."
-)
 SKIPPED = (
     "{:,} of the drawn rows have no answer. The interval allows that their labels are all right or "
     "all wrong, and narrows once they are recorded."
@@ -29,9 +30,10 @@ SKIPPED = (
 
 
 class WeakLabelClassifier(ClassifierMixin, BaseEstimator):
-    """A linear classifier for labels that are wrong, ambiguous, blank or from several annotators.
+    """A classifier for labels that are wrong, ambiguous, blank or from several annotators.
 
-    It chooses its own settings on held-out labels, and then learns from every label.
+    It chooses among linear and kernel models on held-out labels, and then learns from every label,
+    and from the blank rows if that helps.
 
     >>> from sklearn.datasets import load_iris
     >>> x, y = load_iris(return_X_y=True)
@@ -43,22 +45,26 @@ class WeakLabelClassifier(ClassifierMixin, BaseEstimator):
 
     Args:
       random_state: draws the folds and the spot check.
+      look_alikes: whether rows that show one subject are found, and held out together.
 
     Attributes:
-      classes_: `[C]`, in the order of every array's classes.
+      classes_: `[C]`, sorted, in the order of every array's classes.
+      groups_: `int[N]`, a number that the rows which were held out together share; -1 if alone.
       label_scores_: `[N]`, the probability that a row's label is wrong; 0 where it is blank. With
         several annotators, a row's label is its most voted classes.
       disputed_: `bool[N]`: without a row's label, the model prefers another class.
       posterior_: `[N, C]`, a row's class, given its features and every answer.
       error_rate_, error_rate_interval_: the estimated share of the labels that are wrong. Until
-        a spot check, go by the interval: people's mistakes are usually near its upper end.
+        a spot check, go by the interval: the model's doubt and people's mistakes look the same.
       transition_: `T[true, answered]`, over all annotators.
       annotator_accuracy_: `[A]`, in the order of `y`'s columns; NaN for an empty column.
       choices_: what was chosen on held-out labels.
     """
 
-    def __init__(self, random_state: int | np.random.RandomState | None = None) -> None:
-        self.random_state = random_state
+    def __init__(
+        self, random_state: int | np.random.RandomState | None = None, look_alikes: bool = True
+    ) -> None:
+        self.random_state, self.look_alikes = random_state, look_alikes
 
     def fit(self, X: Any, y: Any, trusted: Any = None, groups: Any = None) -> "WeakLabelClassifier":
         """Learns from features `[N, F]`, dense or sparse.
@@ -68,23 +74,22 @@ class WeakLabelClassifier(ClassifierMixin, BaseEstimator):
             candidates. A cell is a class, a set of classes, or blank: None, NaN or -1.
           trusted: `bool[N]`, the rows whose label a person has checked.
           groups: `[N]`, such as the subject of each photo. A group is held out whole wherever
-            anything is judged or chosen. Identical rows are one without being told.
+            anything is judged or chosen. Look-alikes and identical rows are added to these.
         """
         if y is None:
             raise InvalidInput("fit requires y to be passed, but the target y is None.")
         features = validate_data(self, X, ensure_min_samples=2, **_FEATURES)
-        answers, classes = _answers_for(features, y)
+        answers, classes = read_labels_for(features, y)
         if len(classes) == 1 and not answers.labeled.all():
             raise InvalidInput(f"y names one class, {classes[0]}. None, NaN and -1 are blanks.")
         trusted = read_trusted(trusted, answers.num_rows)
         groups = read_groups(groups, answers.num_rows)
+        if self.look_alikes:
+            groups = find_look_alikes(features, answers, groups)
+        groups = numbered(joined(groups, repeated_rows(features), count=answers.num_rows))
         learnt = learn(features, answers, trusted, seed=self._seed(), groups=groups)
         verdict = learnt.verdict
-        for note in (
-            verdict.caution,
-            describe_alone(learnt.alone, answers, classes.tolist()),
-            NOT_LINEAR * (learnt.choices["judge"] == "neighbours"),
-        ):
+        for note in (verdict.caution, describe_alone(learnt.alone, answers, classes.tolist())):
             if note:
                 warnings.warn(note, stacklevel=2)
         self.classes_, self._head, self.choices_ = classes, learnt.head, learnt.choices
@@ -92,14 +97,14 @@ class WeakLabelClassifier(ClassifierMixin, BaseEstimator):
         self.error_rate_, self.error_rate_interval_ = verdict.error_rate, verdict.interval
         self.transition_, self.annotator_accuracy_ = learnt.given.transition, verdict.accuracy
         self.disputed_, (self._label, labeled) = verdict.disputed, answers.plurality()
-        self._checks = SpotCheck(
+        self._checks: SpotCheck | None = SpotCheck(
             verdict.scores,
             labeled,
             is_open=labeled & ~trusted,
             wrong=np.full(len(labeled), np.nan),
             is_recorded=np.zeros(len(labeled), bool),
         )
-        self._unchecked_interval = verdict.interval
+        self._unchecked_interval, self.groups_ = verdict.interval, groups
         return self
 
     def spot_check(self, count: int = 100) -> np.ndarray:
@@ -149,7 +154,7 @@ class WeakLabelClassifier(ClassifierMixin, BaseEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of the labeled rows whose label holds the predicted class."""
         predicted = self.predict(X)
-        answers, classes = _answers_for(predicted, y)
+        answers, classes = read_labels_for(predicted, y)
         if not len(answers):
             raise InvalidInput("y has no label to score against.")
         if np.array_equal(classes, np.arange(len(self.classes_))) and np.ndim(y) == 2:
@@ -164,7 +169,7 @@ class WeakLabelClassifier(ClassifierMixin, BaseEstimator):
 
     def _spot_check(self) -> SpotCheck:
         check_is_fitted(self, "classes_")
-        if not hasattr(self, "_checks"):
+        if self._checks is None:
             raise InvalidInput(
                 "This model is from a version that did not keep its labels, so they cannot be "
                 "checked. Fit it again."
@@ -173,19 +178,27 @@ class WeakLabelClassifier(ClassifierMixin, BaseEstimator):
 
     def _logits(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "classes_")
-        return np.asarray(self._head.logits(validate_data(self, X, reset=False, **_FEATURES)))
+        features = validate_data(self, X, reset=False, **_FEATURES)
+        return np.vstack([self._head.logits(features[rows]) for rows in blocks(*features.shape)])
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Plain values under a version, so that the pickle names no class but this one."""
+        state = super().__getstate__() | {"format_version": FORMAT_VERSION}
+        if "_head" in state:
+            state["_head"], checks = self._head._asdict(), self._checks
+            state["_checks"] = checks and vars(checks) | {"order": tuple(checks.order or ())}
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = upgrade.estimator_state(state)
+        if "_head" in state:
+            state["_head"] = Head(**state["_head"])
+            if checks := state["_checks"]:
+                order = Draw(*checks["order"]) if checks["order"] else None
+                state["_checks"] = SpotCheck(**checks | {"order": order})
+        super().__setstate__(state)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
-
-
-def _answers_for(rows: Any, y: Any) -> tuple[Answers, np.ndarray]:
-    answers, classes = read_labels(y)
-    if answers.num_rows != rows.shape[0]:
-        raise InvalidInput(
-            f"Found inconsistent numbers of samples: X has {rows.shape[0]:,} rows, and y has "
-            f"{answers.num_rows:,}."
-        )
-    return answers, classes

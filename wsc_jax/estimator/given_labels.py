@@ -20,12 +20,15 @@ _AS_BOOL = "For classes, pass it as bool: y.astype(bool). For annotators, pass t
 
 
 def read_labels(y: Any) -> tuple[Answers, np.ndarray]:
-    """The answers, with one annotator for each column, and the classes that they name."""
+    """The answers, with one annotator for each column, and the classes that they name, sorted."""
     table = _as_table(y)
     if table.shape[1] > 1 and table.dtype == bool:
         rows = np.flatnonzero(table.any(axis=1))
-        sets, one = scipy.sparse.csr_array(table[rows]), np.ones(len(rows))
-        classes = np.array(list(getattr(y, "columns", range(table.shape[1]))))
+        columns = getattr(y, "column_names", None) or getattr(y, "columns", range(table.shape[1]))
+        classes, order = np.unique(list(columns), return_index=True)
+        if len(classes) < table.shape[1]:
+            raise InvalidInput("Two of y's columns have one name. Each must be a class of its own.")
+        sets, one = scipy.sparse.csr_array(table[rows][:, order]), np.ones(len(rows))
         return Answers(len(table), rows, sets, np.zeros_like(rows), one), classes
     read = _classes_in if table.dtype == object else functools.cache(_classes_in)
     cells = list(map(read, table.ravel().tolist()))
@@ -55,6 +58,17 @@ def read_labels(y: Any) -> tuple[Answers, np.ndarray]:
         annotators=[str(column) for column in range(table.shape[1])],
     )
     return answers, np.array(ordered, None if table.dtype == object else table.dtype)
+
+
+def read_labels_for(rows: Any, y: Any) -> tuple[Answers, np.ndarray]:
+    """`read_labels`, where `y` must have a row for each of `rows`."""
+    answers, classes = read_labels(y)
+    if answers.num_rows != rows.shape[0]:
+        raise InvalidInput(
+            f"Found inconsistent numbers of samples: X has {rows.shape[0]:,} rows, and y has "
+            f"{answers.num_rows:,}."
+        )
+    return answers, classes
 
 
 def _as_table(y: Any) -> np.ndarray:

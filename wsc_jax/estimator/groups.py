@@ -35,10 +35,11 @@ def deal_folds(answers: Answers, groups: np.ndarray | None, count: int, seed: in
     turn, so that a rare class has labels in every fold that it can. Blank rows come last."""
     groups, rng = joined(groups, count=answers.num_rows), np.random.default_rng(seed)
     votes = dataclasses.replace(answers, row=groups[answers.row]).tally()[: groups.max() + 1]
-    # Classes are ranked by their rows, so that their names do not move the folds.
-    rank = np.argsort(np.argsort(rng.random(votes.shape[0]) @ votes))
-    most_voted = np.ravel(votes[:, np.argsort(rank)].sorted_indices().argmax(axis=1))
-    order = np.lexsort((rng.random(len(most_voted)), most_voted, votes.sum(axis=1) == 0))
+    # Neither blank rows nor the classes' names move a label to another fold.
+    is_blank = votes.sum(axis=1) == 0
+    keys = rng.random(len(is_blank))[np.argsort(np.argsort(is_blank, kind="stable"))]
+    most_voted = np.ravel(votes[:, np.argsort(keys @ votes)].sorted_indices().argmax(axis=1))
+    order = np.lexsort((keys, most_voted, is_blank))
     return np.argsort(order)[groups] % count
 
 

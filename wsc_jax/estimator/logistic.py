@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize
 
-from wsc_jax.estimator.head import Head as Head
+from wsc_jax.estimator.head import Head as Head  # Stored pickles name it by this module.
 
-MOST_STEPS = 40
-VALUES_AT_ONCE = 2**18  # so that a block's logits stay in the processor's cache
+VALUES_AT_ONCE = 2**18  # so that a block of rows stays in the processor's cache
 
 
 class Linear(NamedTuple):
@@ -28,20 +27,19 @@ def softmax(logits: np.ndarray) -> np.ndarray:
     return logits
 
 
+def blocks(count: int, width: int) -> list[slice]:
+    """Parts of `count` rows that are small enough to work on at once."""
+    step = max(VALUES_AT_ONCE // width, 512)
+    return [slice(start, start + step) for start in range(0, count, step)]
+
+
 def loss_and_gradient(
-    model: Linear,
-    x: np.ndarray,
-    likelihood: np.ndarray | None = None,
-    offset: np.ndarray | None = None,
+    model: Linear, x: np.ndarray, likelihood: np.ndarray | None = None
 ) -> tuple[float, Linear]:
     """The mean over rows of `logsumexp(logits)`, less that of `logits + log(likelihood)`."""
-    count, step = len(x), max(VALUES_AT_ONCE // len(model.bias), 512)
     total, kernel, bias = 0.0, np.zeros_like(model.kernel), np.zeros_like(model.bias)
-    for start in range(0, count, step):
-        block = x[start : start + step]
-        p = model.kernel.T @ block.T + model.bias[:, None]
-        if offset is not None:
-            p += offset[start : start + step].T
+    for rows in blocks(len(x), len(model.bias)):
+        p = model.kernel.T @ x[rows].T + model.bias[:, None]
         top = p.max(axis=0)
         p -= top
         np.exp(np.maximum(p, -40, out=p), out=p)
@@ -50,52 +48,54 @@ def loss_and_gradient(
         if likelihood is None:
             total += float((np.log(sums) + top).sum(dtype=np.float64))
         else:
-            joint = p * likelihood[start : start + step].T
+            joint = p * likelihood[rows].T
             total -= float(np.log(joint.sum(axis=0)).sum(dtype=np.float64))
             p -= joint / joint.sum(axis=0)
-        kernel += (p @ block).T
+        kernel += (p @ x[rows]).T
         bias += p.sum(axis=1)
-    return total / count, Linear(kernel / count, bias / count)
+    return total / len(x), Linear(kernel / len(x), bias / len(x))
 
 
 def fit_logistic(
     x: np.ndarray,
-    variances: np.ndarray,
     targets: np.ndarray,
     penalty: float,
     start: Linear | None = None,
-    likelihood: np.ndarray | None = None,
-    tolerance: float = 2e-4,
-    offset: np.ndarray | None = None,
+    *,
+    are_likelihoods: bool = False,
 ) -> Linear:
     """Minimises the mean cross-entropy plus `penalty / 2` times the kernel's squared length.
 
-    With `likelihood` `[N, C]`, a row's loss is instead `-log(probabilities @ likelihood)`. A fixed
-    `offset` `[N, C]` is added to the logits. The columns of `x` should be nearly uncorrelated, with
-    these `variances`.
+    A rare class's penalty shrinks with its share, or it would never be predicted.
+    If `targets` `[N, C]` are likelihoods, a row's loss is `-log(probabilities @ targets)` instead.
+    The columns of `x` should be nearly centred and uncorrelated.
     """
-    classes = targets.shape[1]
+    if not len(x):
+        return Linear(x.T @ targets, targets.sum(axis=0))
+    classes, counts = targets.shape[1], (1 / targets.sum(axis=1)) @ targets
     # Half an imagined row keeps the bias of a class that no row has finite.
-    shares = ((targets.sum(axis=0) + 0.5 / classes) / (len(x) + 0.5)).astype(np.float32)
+    shares = ((counts + 0.5 / classes) / (len(x) + 0.5)).astype(np.float32)
     # In these units the curvature is about the same in every direction, so few steps are needed.
+    variances = np.einsum("nk,nk->k", x, x) / len(x)
     curvature = np.append(variances, 1)[:, None] * (0.3 * shares + 0.03 / classes)
-    curvature[:-1] += penalty
+    penalties = np.float32(penalty) * np.minimum(classes * shares, 1)
+    curvature[:-1] += penalties
     units = (curvature**-0.5).astype(np.float32)
-    moments = np.vstack([x.T @ targets / len(x), shares]) * (likelihood is None)
-    # It moves no weight, but the tolerance is relative to the loss.
-    constant = 0.0 if offset is None else float(np.vdot(offset, targets)) / len(x)
+    moments = 0 if are_likelihoods else np.vstack([x.T @ targets / len(x), shares])
 
     def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
         weights = flat.astype(np.float32).reshape(units.shape) * units
         model = Linear(weights[:-1], weights[-1])
-        loss, gradient = loss_and_gradient(model, x, likelihood, offset)
-        pull = penalty * weights
+        loss, gradient = loss_and_gradient(model, x, targets if are_likelihoods else None)
+        pull = penalties * weights
         pull[-1] = 0
-        loss += float(((pull / 2 - moments) * weights).sum(dtype=np.float64)) - constant
-        return loss, ((np.vstack(gradient) + pull - moments) * units).ravel().astype(np.float64)
+        loss += float(((pull / 2 - moments) * weights).sum(dtype=np.float64))
+        # Its logarithm makes the tolerance a relative one, also where the classes are separable.
+        loss, slope = max(loss, 0) + 1 / len(x), (np.vstack(gradient) + pull - moments) * units
+        return np.log(loss), slope.ravel().astype(np.float64) / loss
 
     start = start or Linear(np.zeros_like(units[:-1]), np.log(shares))
-    options = {"maxiter": MOST_STEPS, "maxcor": 5, "ftol": tolerance, "gtol": 0}
+    options = {"maxiter": 40, "maxcor": 5, "ftol": 5e-4, "gtol": 0}
     best = optimize.minimize(
         objective, (np.vstack(start) / units).ravel(), jac=True, method="L-BFGS-B", options=options
     )

@@ -70,9 +70,6 @@ class CheckedRate(NamedTuple):
     def calibrated(self, scores: np.ndarray) -> np.ndarray:
         return expit(self.slope * _log_odds(scores) + self.shift)
 
-    def left(self) -> tuple[float, float, float]:
-        return self.remaining
-
     def among(self, unchecked: int) -> "CheckedRate":
         """After labels have come or gone unseen by the check. Each may be right or wrong."""
         (left, least, most), added = self.remaining, unchecked - self.unchecked

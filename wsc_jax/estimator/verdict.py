@@ -10,9 +10,8 @@ from wsc_jax.estimator.annotators import Annotators
 from wsc_jax.estimator.calibration import Supervision
 from wsc_jax.estimator.spot_check import CheckedRate, Z
 
-FEWEST_A_CLASS = 3  # labeled groups, on average
-BEYOND_CHANCE = 4.5  # standard errors; each pair of rows counts twice, so it is about three
-MOST_MISSED = 0.25
+FEWEST_A_CLASS = 3  # groups that name it, on average
+MOST_MISSED = 0.25  # of the right labels, above which the model has learnt little
 SURE = 0.85  # a score above which a label counts towards the interval's lower end
 SURE_MISTAKES = 0.05  # the share of its own mistakes that a model may be that sure of
 
@@ -27,11 +26,12 @@ class Verdict:
     error_rate: float
     interval: tuple[float, float]
     accuracy: np.ndarray  # [A]: the expected share of each annotator's answers that are right
+    answered: np.ndarray  # int[A]: how many those are
     caution: str  # why the scores and the rate mean little; empty if they can be used
 
     def after(self, checked: CheckedRate, labeled: np.ndarray) -> "Verdict":
         """With the scores and the errors that are left by a spot check of the labels before."""
-        rate, low, high = (min(count / labeled.sum(), 1.0) for count in checked.left())
+        rate, low, high = (min(count / labeled.sum(), 1.0) for count in checked.remaining)
         scores = checked.calibrated(self.scores) * (self.scores > 0)
         return dataclasses.replace(self, scores=scores, error_rate=rate, interval=(low, high))
 
@@ -61,37 +61,23 @@ def describe_alone(alone: np.ndarray, answers: Answers, names: Sequence[object])
     )
 
 
-def are_too_few(answers: Answers, groups: np.ndarray, a_class: int = FEWEST_A_CLASS) -> bool:
-    return len(np.unique(groups[answers.row])) < a_class * answers.num_classes
+def too_few(answers: Answers, groups: np.ndarray) -> str:
+    """Why the labels are too few to check each other, if they are."""
+    naming, count = groups_naming(answers, groups), len(np.unique(groups[answers.row]))
+    if np.count_nonzero(naming > 1) > 1 and naming[naming > 0].mean() >= FEWEST_A_CLASS:
+        return ""
+    return (
+        f"{count:,} {'labels' if count == answers.labeled.sum() else 'groups of labels'} are too "
+        f"few to check each other in {np.count_nonzero(naming):,} classes, "
+        "so they are taken as given."
+    )
 
 
-def nothing_learnt(
-    scores: np.ndarray, targets: np.ndarray, answers: Answers, groups: np.ndarray
-) -> str:
-    """Why predictions that never saw a row's answers cannot check them, if they cannot."""
-    labeled = np.flatnonzero(answers.labeled)
-    if are_too_few(answers, groups):
-        count = len(np.unique(groups[labeled]))
-        return (
-            f"{count:,} {'labels' if count == len(labeled) else 'groups of labels'} are too few to "
-            f"check each other in {targets.shape[1]:,} classes, so they are taken as given."
-        )
-    scores, wanted = scores[labeled], targets[labeled] - targets.mean(axis=0)
-    agreement = np.einsum("nc,nc->n", scores, wanted)
-    # The spread that is seen is too wide with a rare class, and that of shuffled labels with few.
-    shuffled = np.einsum("nc,nc->c", scores, scores) @ wanted.var(axis=0) / len(labeled)
-    if agreement.sum() <= BEYOND_CHANCE * np.sqrt(len(labeled) * min(agreement.var(), shuffled)):
-        return (
-            "The features predict the labels no better than chance, so the labels are taken as "
-            "given. More examples or better features may help."
-        )
-    return ""
-
-
-def judge(logits: np.ndarray, given: Supervision, caution: str) -> Verdict:
-    """`logits` are calibrated, and never saw a row's answers."""
+def judge(logits: np.ndarray, given: Supervision, caution: str, answered: Answers) -> Verdict:
+    """`logits` are calibrated, and never saw a row's answers. The annotators are scored on what
+    they `answered`, before anyone corrected it."""
     answers, label = given.answers, given.answers.plurality()
-    labeled, count = label.labeled, int(label.labeled.sum())
+    labeled, count = label.labeled, max(int(label.labeled.sum()), 1)
     unchecked, can_dispute = labeled & ~given.trusted, not caution
 
     def chance_wrong(posterior: np.ndarray) -> np.ndarray:
@@ -125,15 +111,17 @@ def judge(logits: np.ndarray, given: Supervision, caution: str) -> Verdict:
             "errs too often itself to tell which are wrong. More examples or better features may "
             "help."
         )
-    accuracy = _accuracy(answers, posterior)
-    return Verdict(posterior, scores, is_disputed & can_dispute, rate, interval, accuracy, caution)
+    # What a class's one other example fails to predict is disputed only if it is probably wrong.
+    is_thin = label.candidates[labeled].sum(axis=0) < FEWEST_A_CLASS
+    is_disputed &= can_dispute & (~label.candidates[:, is_thin].any(axis=1) | (scores > 0.5))
+    people = _accuracy(answered, posterior)
+    return Verdict(posterior, scores, is_disputed, rate, interval, *people, caution)
 
 
-def _accuracy(answers: Answers, posterior: np.ndarray) -> np.ndarray:
+def _accuracy(answers: Answers, posterior: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     answer, named = answers.candidates.nonzero()
     right = np.bincount(answer, posterior[answers.row[answer], named], len(answers))
     count = len(answers.annotators)
     votes = np.bincount(answers.annotator, answers.votes, count)
-    return np.bincount(answers.annotator, answers.votes * right, count) / np.where(
-        votes, votes, np.nan
-    )
+    right = np.bincount(answers.annotator, answers.votes * right, count)
+    return right / np.where(votes, votes, np.nan), np.bincount(answers.annotator, minlength=count)

@@ -102,7 +102,7 @@ class Findings:
         verdict, answers = learnt.verdict, learnt.given.answers
         count = len(answers.annotators)
         has_room = count * answers.num_classes**2 <= MOST_CONFUSION_ENTRIES
-        given = np.bincount(answers.annotator, minlength=count).tolist()
+        given = verdict.answered.tolist()
         annotators = [
             Annotator(
                 name,
