@@ -81,7 +81,7 @@ def test_skipping_the_wrong_ones_widens_the_interval_and_says_so(hard):
             model.record_checks(rows, np.where(given == y, y, None)[rows])
         assert model.error_rate_interval_[0] == 0
         highs.append(model.error_rate_interval_[1])
-    assert np.mean(highs) > np.mean(given != y) + 0.03
+    assert np.mean(np.array(highs) >= np.mean(given != y)) >= 0.95
     assert model.record_checks(rows, y[rows]).error_rate_ == checked(fitted, y, seed).error_rate_
 
 

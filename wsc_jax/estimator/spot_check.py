@@ -175,22 +175,23 @@ def checked_rate(
         outcome = np.where(np.isnan(seen), if_skipped, seen)
         return float(settled + outcome.sum() + stands_for @ (outcome - guess))
 
-    # The misses that were seen are too few to give the variance alone.
     leverage = stands_for * (stands_for + 1)
-    variance = leverage @ (guess * (1 - guess) + np.nan_to_num(seen - guess) ** 2) / 2
 
-    def reach(movable: np.ndarray, mass: float) -> float:
+    def reach(if_skipped: float, movable: np.ndarray, mass: float) -> float:
         """As in Wilson's interval, each end has the variance that would hold if it were true.
 
         Getting there flips an even share of the labels of one kind, of which `mass` are expected.
         """
+        # The misses that were seen are too few to give the variance alone.
+        misses = np.nan_to_num(seen, nan=if_skipped) - guess
+        variance = leverage @ (guess * (1 - guess) + misses**2) / 2
         linear = Z**2 * (leverage @ (movable * (2 * movable - 1))) / mass
         square = 1 + Z**2 * (leverage @ movable**2) / mass**2
         return float(linear + np.sqrt(linear**2 + 4 * square * Z**2 * variance)) / (2 * square)
 
     errors, count = float(expected[is_open].sum()), int(labeled.sum())
-    low = total(0.0) - reach(guess, max(errors, 1e-9)) if np.nansum(seen) else 0.0
-    high = total(1.0) + reach(1 - guess, max(is_open.sum() - errors, 1e-9))
+    low = total(0.0) - reach(0.0, guess, max(errors, 1e-9)) if np.nansum(seen) else 0.0
+    high = total(1.0) + reach(1.0, 1 - guess, max(is_open.sum() - errors, 1e-9))
     found = int(wrong[is_known].sum())
     most = found + (is_open & ~is_known).sum()
     totals = np.clip([total(guess), low, high], found, most)

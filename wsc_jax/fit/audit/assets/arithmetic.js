@@ -83,14 +83,15 @@ export function checkedRate(round) {
       const outcome = Number.isNaN(seen) ? (ifSkipped ?? guess) : seen;
       return outcome + standsFor * (outcome - guess);
     });
-  const variance = sum(sample, ({ seen, guess, leverage }) => leverage * (guess * (1 - guess) + (seen - guess || 0) ** 2)) / 2;
-  const reach = (movable, mass) => {
+  const reach = (ifSkipped, movable, mass) => {
+    const miss = ({ seen, guess }) => (Number.isNaN(seen) ? ifSkipped : seen) - guess;
+    const variance = sum(sample, (one) => one.leverage * (one.guess * (1 - one.guess) + miss(one) ** 2)) / 2;
     const linear = (Z ** 2 * sum(sample, (one) => one.leverage * movable(one) * (2 * movable(one) - 1))) / mass;
     const square = 1 + (Z ** 2 * sum(sample, (one) => one.leverage * movable(one) ** 2)) / mass ** 2;
     return (linear + Math.sqrt(linear ** 2 + 4 * square * Z ** 2 * variance)) / (2 * square);
   };
-  const low = answers.some(({ seen }) => seen) ? total(0) - reach(({ guess }) => guess, Math.max(errors, 1e-9)) : 0;
-  const high = total(1) + reach(({ guess }) => 1 - guess, Math.max(open.length - errors, 1e-9));
+  const low = answers.some(({ seen }) => seen) ? total(0) - reach(0, ({ guess }) => guess, Math.max(errors, 1e-9)) : 0;
+  const high = total(1) + reach(1, ({ guess }) => 1 - guess, Math.max(open.length - errors, 1e-9));
   const totals = [total(), low, high].map((wrongs) => clip(wrongs, found, found + unchecked + removed.length));
   const [rate, ...interval] = totals.map((wrongs) => wrongs / labels);
   const remaining = errorsLeft(totals, found, errorsRemoved(round, line), unchecked);
