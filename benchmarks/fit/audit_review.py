@@ -37,7 +37,9 @@ def review(page: Page, truth: dict[str, str]) -> tuple[dict[str, Any], str]:
     page.wait_for_selector("[data-ready]")
     while page.is_visible("#spot-card"):
         answer(page, "#spot-card", truth)
-    said = {part: page.inner_text(f"#spot-{part}") for part in ("rate", "interval", "outlook")}
+    said: dict[str, Any] = {
+        part: page.inner_text(f"#spot-{part}") for part in ("rate", "interval", "outlook")
+    }
     page.click("#spot-suspects")
     page.check("#undecided")
     while page.locator("#cards .current.flagged").count():

@@ -36,7 +36,7 @@ def test_thumbnails_stop_when_the_page_is_full(tmp_path, monkeypatch):
     one = make_pictures(findings).thumbnails[0]
     monkeypatch.setattr(pictures, "MAX_BYTES", 3.5 * len(one))
     made = make_pictures(findings)
-    assert (made.thumbnails, len(made.previews)) == ([one] * 3, 12)
+    assert (made.thumbnails, len(made.previews)) == ([one] * 3, 11)
 
 
 def test_a_small_preview_is_its_own_thumbnail_only_while_there_is_room(monkeypatch):
@@ -55,7 +55,7 @@ def test_previews_replace_and_delete_nothing_and_follow_a_changed_image(tmp_path
     for path in theirs:
         path.write_text("mine")
     assert make_pictures(findings, tmp_path) == plain
-    assert len(list(folder.iterdir())) == 13
+    assert len(list(folder.iterdir())) == 12
     Image.fromarray(NOISE).save(findings.root / "1.png")
     made = make_pictures(findings, tmp_path)
     assert Image.open(folder / by_row(made, made.previews)[1]).size == (600, 450)
@@ -66,7 +66,7 @@ def test_an_image_is_decoded_once_and_not_again_while_its_preview_is_there(tmp_p
     findings = with_images(inspected_findings(tmp_path / "images"), size=(300, 200))
     with mock.patch.object(pictures, "load_photo", wraps=pictures.load_photo) as decoded:
         assert make_pictures(findings, tmp_path) == make_pictures(findings, tmp_path)
-    assert decoded.call_count == 12
+    assert decoded.call_count == 11  # The excluded image gets no picture.
 
 
 def test_a_file_in_the_place_of_the_previews_is_kept_with_a_warning(tmp_path, caplog):
@@ -82,7 +82,7 @@ def test_an_image_that_was_replaced_is_neither_counted_nor_shown(tmp_path):
     findings = dataclasses.replace(findings, digests=digests)
     Image.fromarray(NOISE).save(findings.root / "3.png")
     (findings.root / "4.png").write_text("damaged")
-    assert count_readable(findings) == (10, 12)
-    assert count_readable(dataclasses.replace(findings, root=tmp_path)) == (0, 12)
+    assert count_readable(findings) == (9, 11)
+    assert count_readable(dataclasses.replace(findings, root=tmp_path)) == (0, 11)
     made = make_pictures(findings, tmp_path)
     assert {row for row, text in by_row(made, made.thumbnails).items() if not text} == {3, 4}

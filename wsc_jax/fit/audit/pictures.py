@@ -81,7 +81,9 @@ def pictured_rows(findings: Findings, every_image: bool = False) -> list[int]:
         # In turns, so that a long section does not push out the start of another.
         turns = itertools.zip_longest(*(findings.sections.get(name, []) for name in names))
         rows |= dict.fromkeys(row for turn in turns for row in turn if row is not None)
-    others = [row for row in findings.ranking.tolist() if row not in rows]
+    # An image may have been excluded because it must not be passed on.
+    kept = findings.ranking[~findings.mask(findings.excluded)[findings.ranking]]
+    others = [row for row in kept.tolist() if row not in rows]
     return [*rows, *others[: None if every_image else max(FILL_UP_TO - len(rows), 0)]]
 
 

@@ -1,6 +1,6 @@
 // Where a picture comes from: the page itself, the previews beside it, or the image folder.
 
-import { audit } from "./data.js";
+import { audit, excludedEarlier } from "./data.js";
 import { byId, element } from "./dom.js";
 
 const TINY_SIDE = 64;
@@ -45,7 +45,7 @@ export function pictureOf(row, large = false) {
   if (number !== undefined && !audit.previews[number]) return missing("Image moved, changed or unreadable");
   const original = () => `${audit.imageFolder}/${audit.files[row].split("/").map(encodeURIComponent).join("/")}`;
   const image = number === undefined ? element("img", { alt: "", src: original() }) : imageOf(number, large);
-  const lacking = number === undefined ? NOT_HERE : `Needs the ${audit.previewFolder} folder beside this page`;
+  const lacking = number === undefined ? (excludedEarlier.has(row) ? "Excluded, so not in this page" : NOT_HERE) : `Needs the ${audit.previewFolder} folder beside this page`;
   image.onerror = () => image.replaceWith(missing(lacking));
   return image;
 }
