@@ -2,31 +2,52 @@
 
     python -m benchmarks.fit.estimator real DATA
     python -m benchmarks.fit.estimator table dinov2_features.npz CIFAR-10_human.pt
+    python -m benchmarks.fit.estimator clean DATA FEATURES
+    python -m benchmarks.fit.estimator few DATA FEATURES
+    python -m benchmarks.fit.estimator numbers DATA FEATURES
     python -m benchmarks.fit.estimator scale --rows 10000 100000
 
 The features file has `cifar10_features`, `cifar100_features` and the `_labels` of each: the first
 10,000 training images in their original order, then test images. DATA holds those two files, and
 in `real_noise/` an npz for each crowd, with `features`, `truth` and `answers`. The last is
-`[N, A]`, with -1 for none.
+`[N, A]`, with -1 for none. It also holds `flowers/`, `defects/` and `real_faults/`, whose features
+are computed once and kept in the folder FEATURES.
 """
 
 import argparse
 import collections
+import contextlib
 import copy
+import csv
+import itertools
 import resource
+import sys
 import time
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, NamedTuple
+from unittest import mock
 
 import numpy as np
 from etils import epath
 from scipy.stats import binomtest
+from sklearn import datasets
 from sklearn.metrics import f1_score
 
+from benchmarks.helpers.audit_data import mislabel
 from benchmarks.helpers.measuring import print_table
-from benchmarks.helpers.peers import Outcome, auroc, flagged_by_cleanlab, run_peers, summary
-from wsc_jax import WeakLabelClassifier
+from benchmarks.helpers.peers import (
+    Outcome,
+    auroc,
+    flagged_by_cleanlab,
+    run_peers,
+    summary,
+    tuned_regression,
+)
+from wsc_jax import WeakLabelClassifier, embed, label_next
 from wsc_jax.data.sources.cifar_n import read_human_labels
+from wsc_jax.images.files import list_images
 
 TRAIN = 10_000
 # The data set, how its labels are made, and at what rate. Noise redraws a label from all classes.
@@ -37,6 +58,25 @@ ROWS = {
     "CIFAR-100, 80% noise": ("cifar100", "noise", 0.8),
     "CIFAR-100, 90% noise": ("cifar100", "noise", 0.9),
     "CIFAR-100, partial 0.3": ("cifar100", "partial", 0.3),
+}
+PHOTOS = {
+    "numerals112": "real_faults/numerals",
+    "tiles": "defects/tiles",
+    "flowers": "flowers",
+    "steel": "defects/steel",
+}
+# Rounds of asking, and the labels in each.
+ASKED = {"cifar100": (4, 50), "numerals112": (3, 40), "tiles": (3, 20), "flowers": (2, 20)}
+# A set, the share of its labels that are made wrong, and how many rows keep theirs.
+TASKS = (
+    *(("numerals112", 0.3, 1000), ("tiles", 0.0, 1000), ("cifar10", 0.7, 1000)),
+    *(("cifar100", 0.0, 150), ("cifar10", 0.1, 50), ("iris", 0.2, 1000)),
+)
+OTHER_VALUES = {
+    **{"FOLDS": 2, "ROUNDS": 1, "SPREAD": 1.0, "LABELED_SHARE": 0.01, "MOST_SHIFT": 0.0},
+    **{"EXACT_UP_TO": 512, "NEAR": 0.5, "FEWEST_A_CLASS": 0, "STEPS": 2},
+    **{"FIRST_ERROR_RATE": 0.02, "ASSUMED_ERROR_RATE": 0.2, "PRIOR_ANSWERS": 0.1},
+    **{"LEAST_WORTH": 1, "OWN_NAME_MARGIN": 0.01, "CERTAIN": 1.0},
 }
 
 
@@ -108,7 +148,7 @@ def spot_checks(
 
 
 def table(args: argparse.Namespace) -> None:
-    stored, lines, students = np.load(args.features), [], collections.Counter()
+    stored, lines = np.load(args.features), []
     for title, (name, kind, rate) in ROWS.items():
         x, x_test = np.split(stored[f"{name}_features"].astype(np.float32), [TRAIN])
         y, y_test = np.split(stored[f"{name}_labels"].astype(int), [TRAIN])
@@ -128,10 +168,9 @@ def table(args: argparse.Namespace) -> None:
             seconds = time.perf_counter() - began
             found = auroc(given != y, model.label_scores_)
             outcomes["ours"].append(Outcome(model.score(x_test, y_test), found, seconds))
-            students[model.choices_["student"]] += 1
             confidence = model.predict_proba(x_test).max(axis=1).mean()
             checks.append((confidence, np.mean(given != y), model.error_rate_))
-            if kind != "partial":
+            if kind != "partial" and seed < args.peer_draws:
                 for peer, outcome in run_peers(x, given, given != y, x_test, y_test, seed).items():
                     outcomes[peer].append(outcome)
         ours = dict(
@@ -141,7 +180,126 @@ def table(args: argparse.Namespace) -> None:
             more = ours if method == "ours" else dict.fromkeys(ours)
             lines.append({"labels": title, "method": method, **summary(each), **more})
     print_table(lines)
-    print(f"Chosen on held-out labels: {dict(students)}")
+
+
+class Split(NamedTuple):
+    x: np.ndarray
+    y: np.ndarray
+    groups: np.ndarray | None
+    x_test: np.ndarray
+    y_test: np.ndarray
+
+
+def photos(args: argparse.Namespace, name: str) -> tuple[np.ndarray, list[dict[str, str]]]:
+    """The features of all layers, and each image's row of its sheet."""
+    folder = args.data / PHOTOS[name]
+    if not (path := args.features / f"{name}.npz").exists():
+        size, files = 112 if name.endswith("112") else 224, list_images(folder)
+        args.features.mkdir(exist_ok=True)
+        np.savez(path, features=embed(folder, image_size=size, layers="all"), files=files)
+    stored = np.load(path)
+    if name == "flowers":
+        rows = [dict(zip(("split", "label"), f.split("/"), strict=False)) for f in stored["files"]]
+        return stored["features"], rows
+    with folder.with_suffix(".csv").open() as file:
+        sheet = {row["file"]: row for row in csv.DictReader(file)}
+    return stored["features"], [sheet[file] for file in stored["files"]]
+
+
+def splits(args: argparse.Namespace, name: str, width: int | None = 384) -> Iterator[Split]:
+    """A set's own test rows if it has any, or else each third of its groups, for each draw."""
+    groups, tests = None, None
+    if name in PHOTOS:
+        x, rows = photos(args, name)
+        column = {key: np.array([row[key] for row in rows]) for key in rows[0]}
+        x, y = x[:, :width], np.unique(column["label"], return_inverse=True)[1]
+        groups = np.unique(column["tile"], return_inverse=True)[1] if "tile" in column else None
+        tests = [column["split"] == "test"] if "split" in column else None
+    elif name.startswith("cifar"):
+        stored = np.load(args.data / "dinov2_features.npz")
+        x, y = stored[f"{name}_features"].astype(np.float32), stored[f"{name}_labels"].astype(int)
+        tests = [np.arange(len(y)) >= TRAIN]
+    elif (path := args.data / "real_noise" / f"{name}.npz").exists():
+        x, y = np.load(path)["features"].astype(np.float32), np.load(path)["truth"].astype(int)
+        tests = [np.random.default_rng(0).permutation(len(y)) % 3 == 0]
+    else:
+        x, y = getattr(datasets, f"load_{name}")(return_X_y=True)
+    if tests is None:
+        units = np.arange(len(y)) if groups is None else groups
+        orders = [np.random.default_rng(n).permutation(units.max() + 1) for n in range(args.draws)]
+        tests = [order[units] % 3 == third for order in orders for third in range(3)]
+    for test in tests:
+        yield Split(x[~test], y[~test], None if groups is None else groups[~test], x[test], y[test])
+
+
+def fitted(split: Split, given: Any, seed: int = 0) -> WeakLabelClassifier:
+    return WeakLabelClassifier(random_state=seed).fit(split.x, given, groups=split.groups)
+
+
+def clean(args: argparse.Namespace) -> None:
+    """Accuracy on labels as they were published, beside a cross-validated logistic regression."""
+    names = [*PHOTOS, "cifar10", "cifar100", "fer2013", "music", "sentiment"]
+    names, lines = [*names, "iris", "wine", "breast_cancer", "digits"], []
+    for name, width in [(name, 384) for name in names] + [(name, None) for name in PHOTOS]:
+        outcomes = []
+        for split in splits(args, name, width):
+            models = fitted(split, split.y), tuned_regression(split.x, split.y, split.groups)
+            confidence = models[0].predict_proba(split.x_test).max(axis=1).mean()
+            outcomes.append([*(m.score(split.x_test, split.y_test) for m in models), confidence])
+        means = zip(("ours", "logistic", "confidence"), 100 * np.mean(outcomes, 0), strict=True)
+        lines.append({"set": name + ", all layers" * (width is None), **dict(means)})
+    print_table(lines)
+
+
+def few(args: argparse.Namespace) -> None:
+    """A few labels among at most 5,000 rows: drawn at random, or chosen in rounds."""
+    lines = []
+    for name, (rounds, count) in ASKED.items():
+        outcomes = []
+        for seed, whole in zip(range(args.draws), itertools.cycle(splits(args, name))):
+            rng = np.random.default_rng(seed)
+            pool = rng.permutation(len(whole.y))[:5000]
+            split = whole._replace(x=whole.x[pool], y=whole.y[pool], groups=None)
+            drawn, chosen = np.arange(len(pool)) < rounds * count, np.zeros(len(pool), bool)
+            for _ in range(rounds):
+                chosen[label_next(split.x, np.where(chosen, split.y, -1), count)] = True
+            models = [fitted(split._replace(x=split.x[drawn]), split.y[drawn], seed)]
+            models += [fitted(split, np.where(rows, split.y, -1), seed) for rows in (drawn, chosen)]
+            outcomes.append([model.score(split.x_test, split.y_test) for model in models])
+        means = zip(("random", "with blanks", "chosen"), 100 * np.mean(outcomes, 0), strict=True)
+        lines.append({"set": name, "labels": rounds * count, **dict(means)})
+    print_table(lines)
+
+
+def numbers(args: argparse.Namespace) -> None:
+    """What each number that sets the model's behaviour buys: the changes with another value."""
+    tasks, rng = [], np.random.default_rng(0)
+    for name, wrong, labels in TASKS:
+        whole = next(splits(args, name))
+        split = whole._replace(x=whole.x[:1000], y=whole.y[:1000])
+        given = mislabel(split.y, wrong, rng)
+        tasks.append((split, np.where(rng.permutation(len(given)) < labels, given, -1)))
+
+    def measured() -> np.ndarray:
+        outcomes = []
+        for split, given in tasks:
+            model = WeakLabelClassifier(0, look_alikes=False).fit(
+                split.x, given, groups=split.groups
+            )
+            is_wrong = (given != split.y)[given >= 0]
+            missed = np.abs(model.label_scores_[given >= 0] - is_wrong).mean()
+            outcomes.append([model.score(split.x_test, split.y_test), missed])
+        return 100 * np.mean(outcomes, axis=0)
+
+    usual, lines = measured(), []
+    modules = [each for name, each in sys.modules.items() if name.startswith("wsc_jax.estimator.")]
+    for name, value in OTHER_VALUES.items():
+        with contextlib.ExitStack() as stack:
+            for module in (each for each in modules if hasattr(each, name)):
+                stack.enter_context(mock.patch.object(module, name, value))
+            change = zip(("accuracy", "error of the scores"), measured() - usual, strict=True)
+        lines.append({"number": name, "set to": value, **dict(change)})
+    print_table(lines)
 
 
 def scale(args: argparse.Namespace) -> None:
@@ -181,10 +339,18 @@ if __name__ == "__main__":
     part.add_argument("features", type=Path)
     part.add_argument("human", type=Path)
     part.add_argument("--draws", type=int, default=3)
+    part.add_argument("--peer-draws", type=int, default=3)
     part.set_defaults(run=table)
+    for run in (clean, few, numbers):
+        part = parts.add_parser(run.__name__)
+        part.add_argument("data", type=Path)
+        part.add_argument("features", type=Path)
+        part.add_argument("--draws", type=int, default=3)
+        part.set_defaults(run=run)
     part = parts.add_parser("scale")
     part.add_argument("--rows", type=int, nargs="+", default=[10_000, 100_000])
     part.add_argument("--classes", type=int, default=1000)
     part.set_defaults(run=scale)
+    warnings.simplefilter("ignore")
     arguments = parser.parse_args()
     arguments.run(arguments)

@@ -9,8 +9,15 @@ from cleanlab.classification import CleanLearning
 from cleanlab.filter import find_label_issues
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
-from sklearn.model_selection import KFold, cross_val_predict, train_test_split
-from sklearn.preprocessing import normalize, scale
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    KFold,
+    cross_val_predict,
+    train_test_split,
+)
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler, normalize, scale
 
 STRENGTHS = (0.1, 1.0, 10.0, 100.0)  # scikit-learn's C
 
@@ -73,6 +80,16 @@ def flagged_by_cleanlab(x: np.ndarray, given: np.ndarray) -> np.ndarray:
     regression = LogisticRegression(C=strength, max_iter=1000)
     probabilities = cross_val_predict(regression, form, given, cv=folds, method="predict_proba")
     return find_label_issues(given, probabilities, n_jobs=1)
+
+
+def tuned_regression(x: np.ndarray, y: np.ndarray, groups: np.ndarray | None) -> GridSearchCV:
+    """On standardised features, at the strength that three folds of groups choose."""
+    regression = make_pipeline(StandardScaler(), LogisticRegression(max_iter=200))
+    strengths = {
+        "logisticregression__C": [100 * each / x.shape[1] for each in (0.01, *STRENGTHS[:3])]
+    }
+    folds = (KFold if groups is None else GroupKFold)(3, shuffle=True, random_state=0)
+    return GridSearchCV(regression, strengths, cv=folds).fit(x, y, groups=groups)
 
 
 def summary(outcomes: list[Outcome]) -> dict[str, float | None]:

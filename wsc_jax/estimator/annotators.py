@@ -21,7 +21,7 @@ ASSUMED_ERROR_RATE = 0.02  # where nothing can be learnt about the labels
 PRIOR_ANSWERS = 4  # imagined for each annotator, at the pool's accuracy
 LEAST_WORTH = 10  # of the overall accuracy in a class's own, in answers
 OWN_NAME_MARGIN = 1.1
-SURE = 0.98  # a row this certain is learnt from, whichever half it is in
+CERTAIN = 0.98  # a row this certain is learnt from, whichever half it is in
 
 
 @dataclasses.dataclass(frozen=True)
@@ -99,7 +99,7 @@ def learn_annotators(
     if not len(answers):
         return earlier
     answers, belief = _clearest(
-        answers, logits, earlier, 0.0 if from_all else SURE if are_calibrated else 1.0
+        answers, logits, earlier, 0.0 if from_all else CERTAIN if are_calibrated else 1.0
     )
     if not are_calibrated:
         belief = (np.arange(belief.shape[1]) == belief.argmax(axis=1)[:, None]).astype(np.float32)

@@ -290,7 +290,8 @@ def _logistic(
         return calibrate([held_out(is_direct, power, tried)], given.likelihood, first.scored).fit
 
     power = climb(lambda power: fit(False, power).sum())
-    if is_direct := first.gains(fit(True, power), fit(False, power)):
+    is_noisy = given.annotators.accuracy.mean() < 1 / 2  # Most answers are wrong.
+    if is_direct := not is_noisy and first.gains(fit(True, power), fit(False, power)):
         power = climb(lambda power: fit(True, power).sum(), power)
     logits = held_out(is_direct, power, count)
     return Candidate(logits, lambda fold: space.head(fitted(is_direct, power, fold)))

@@ -38,7 +38,9 @@ def deal_folds(answers: Answers, groups: np.ndarray | None, count: int, seed: in
     # Neither blank rows nor the classes' names move a label to another fold.
     is_blank = votes.sum(axis=1) == 0
     keys = rng.random(len(is_blank))[np.argsort(np.argsort(is_blank, kind="stable"))]
-    most_voted = np.ravel(votes[:, np.argsort(keys @ votes)].sorted_indices().argmax(axis=1))
+    most_voted, cells = np.zeros(len(keys)), votes.tocoo()
+    rising = np.lexsort((kinds := (keys @ votes)[cells.col], cells.data))
+    most_voted[cells.row[rising]] = kinds[rising]
     order = np.lexsort((keys, most_voted, is_blank))
     return np.argsort(order)[groups] % count
 

@@ -35,14 +35,17 @@ class Ridge:
         predicted, mean = self.fit(targets).logits(self.x), self.weights @ targets
         for rows, inverse in self._blocks:
             own, weights = targets[rows] - mean, self.weights[rows][:, :, None]
+            shift = weights / np.maximum(1 - weights.sum(axis=1, keepdims=True), NEGLIGIBLE)
+            if rows.shape[1] == 1:
+                predicted[rows] = inverse * predicted[rows] + (1 + shift - inverse) * own
+                continue
             residual = own - predicted[rows]
             if rows.shape[1] > inverse.shape[1]:
                 scaled = self._scaled(rows)
                 residual += scaled @ (inverse @ (scaled.mT @ (weights * residual)))
             else:
-                residual = inverse * residual if rows.shape[1] == 1 else inverse @ residual
-            others = np.maximum(1 - weights.sum(axis=1, keepdims=True), NEGLIGIBLE)
-            predicted[rows] = own - residual + (weights * own).sum(axis=1, keepdims=True) / others
+                residual = inverse @ residual
+            predicted[rows] = own - residual + shift.mT @ own
         return predicted
 
     @functools.cached_property

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
-from scipy.linalg import lapack
+from scipy.linalg import eigh, lapack
 from scipy.linalg.blas import strmm
 
 from wsc_jax.errors import InvalidInput
@@ -77,11 +77,11 @@ def _principal_axes(x: Any, centre: np.ndarray, scale: np.ndarray, seed: int) ->
         leading /= (unit := max(float(np.sqrt(np.mean(x**2))), 1e-30))
         x /= unit
     is_wide = x.shape[1] > len(x)
-    variances, axes = np.linalg.eigh((x @ x.T if is_wide else x.T @ x) / np.float64(len(x)))
+    variances, axes = eigh((x @ x.T if is_wide else x.T @ x) / len(x), driver="evd")
     kept = variances > NEGLIGIBLE * max(x.shape[1] / len(x), 1)
-    axes = axes[:, kept].astype(np.float32)
+    axes = axes[:, kept]
     if is_wide:
-        axes = x.T @ (axes / np.sqrt(len(x) * variances[kept], dtype=np.float32))
+        axes = x.T @ (axes / np.sqrt(len(x) * variances[kept]))
     whole = scale[:, None] * (axes if leading is None else leading @ axes)
     return Space(x @ axes, lambda model: Head(centre, whole @ model.kernel, model.bias))
 
