@@ -9,16 +9,26 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from wsc_jax.estimator.asking import label_next
     from wsc_jax.estimator.classifier import WeakLabelClassifier
+    from wsc_jax.estimator.splitting import WeakLabelKFold
     from wsc_jax.fit.audit_dataset import audit_dataset
     from wsc_jax.fit.embedding.features import embed
     from wsc_jax.losses.contrastive import wsc_loss
     from wsc_jax.losses.partial import sat_loss
 
 __version__ = "0.1.0"
-__all__ = ["WeakLabelClassifier", "audit_dataset", "embed", "label_next", "sat_loss", "wsc_loss"]
+__all__ = [
+    "WeakLabelClassifier",
+    "WeakLabelKFold",
+    "audit_dataset",
+    "embed",
+    "label_next",
+    "sat_loss",
+    "wsc_loss",
+]
 
 _HOMES = {
     "WeakLabelClassifier": "wsc_jax.estimator.classifier",
+    "WeakLabelKFold": "wsc_jax.estimator.splitting",
     "audit_dataset": "wsc_jax.fit.audit_dataset",
     "embed": "wsc_jax.fit.embedding.features",
     "label_next": "wsc_jax.estimator.asking",

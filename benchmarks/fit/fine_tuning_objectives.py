@@ -75,7 +75,7 @@ def main() -> None:
     parser.add_argument("sheet", type=Path)
     parser.add_argument("--image-size", type=int, default=112)
     parser.add_argument("--blocks", type=int, default=2)
-    parser.add_argument("--epochs", type=int, default=3)
+    parser.add_argument("--epochs", type=int, default=2)
     args = parser.parse_args()
     runtime.tune_cpu_backend()
     folder = read_folder(args.images, args.sheet)

@@ -21,7 +21,7 @@ from benchmarks.helpers.peers import Outcome, auroc, run_peers, summary
 from wsc_jax import embed
 from wsc_jax.cli import main as wsc
 from wsc_jax.experiment import load_run
-from wsc_jax.images.files import list_images
+from wsc_jax.images.listing import list_images
 from wsc_jax.store.tables import write_table
 
 

@@ -36,9 +36,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from wsc_jax.fit.auditing import read_findings
     from wsc_jax.fit.clean import TABLE, clean
+    from wsc_jax.fit.grouping import Examples
     from wsc_jax.store.folder import RunFolder
 
-    findings = read_findings(RunFolder(args.run))
+    findings = read_findings(folder := RunFolder(args.run))
     if not findings.fit_arguments or findings.root is None:
         raise UserError(f"{args.run} does not remember its command. Run the same `wsc fit` again.")
     fit.add_arguments(parser := argparse.ArgumentParser())
@@ -58,7 +59,12 @@ def run(args: argparse.Namespace) -> None:
         more = [each for each in more if each.resolve() != found[0].resolve()]
     labels = [*(labels or [images] * bool(more)), *more]
 
-    rows = clean(findings, images, labels, options_from_args(fitted), args.out, args.test_share)
+    examples = None
+    if folder.has("examples.npz"):
+        examples = Examples.read(folder, folder.read_json("task.json")["stamp"])
+    rows = clean(
+        findings, images, labels, options_from_args(fitted), args.out, args.test_share, examples
+    )
     kept = [row for row in rows if not row.left_out]
     splits = collections.Counter(row.split for row in kept)
     reasons = collections.Counter(row.left_out.partition(":")[0] for row in rows)

@@ -43,7 +43,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action=argparse.BooleanOptionalAction,
         help="also train the encoder's last blocks, and keep that if held-out labels prefer it",
     )
-    parser.add_argument("--epochs", type=int, metavar="N", help="of fine-tuning (default: 3)")
+    parser.add_argument(
+        "--epochs", type=int, metavar="N", help="of the fine-tuned model (default: 5)"
+    )
     parser.add_argument(
         "--fine-tune-blocks", type=int, metavar="N", help="how many are trained (default: 4)"
     )

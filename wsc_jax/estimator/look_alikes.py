@@ -17,7 +17,7 @@ from wsc_jax.neighbours import Neighbours, nearest, unit_rows
 
 NEIGHBOURS, FEWEST_NEIGHBOURS = 30, 4  # the farthest of them shows what is near for a row
 STRICT, LOOSE = 0.3, 0.6  # the ratio where look-alikes are rare, and where most rows have one
-LOOSE_LINKS = 2  # of a row, since more would chain one subject to the next
+LOOSE_LINKS = 3  # of a row, since more would chain one subject to the next
 BY_CHANCE = 3e-4  # how often independent rows may be as near as look-alikes
 COLUMNS_A_DIMENSION = 6  # along which near rows of a real table differ
 MOST_OF_A_CLASS = 0.4  # a cluster with more of it is the class, and no subject

@@ -158,7 +158,7 @@ def audit_dataset(
         features, taught, inspection, given, rows_named, {}, searches=look_alikes and is_dense
     )
     if pred_probs is not None:
-        judged = judge_predictions(pred_probs, answers, is_checked, groups=found)
+        judged = judge_predictions(pred_probs, answers, is_checked)
     else:
         if extractor:
             features = with_chosen_layers(extractor, features, taught, found, SEED)[1]

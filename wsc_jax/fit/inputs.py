@@ -36,7 +36,7 @@ class FitOptions:
     pages: str | None = None
     features: str | None = None
     fine_tune: bool = False
-    epochs: int = 3
+    epochs: int = 5
     fine_tune_blocks: int = 4
     groups: str = "auto"
     searched_layers: str | None = None  # for look-alikes, before `layers` was chosen among them

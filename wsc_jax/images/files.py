@@ -15,7 +15,6 @@ from PIL import Image
 
 from wsc_jax.errors import UserError
 from wsc_jax.images.decoding import DEFAULT, PLAIN, Decoding, may_be_deep, read
-from wsc_jax.images.listing import list_images  # noqa: F401
 from wsc_jax.images.rows import Rows, Selection
 from wsc_jax.images.scale import Range, common_scale
 from wsc_jax.images.sources import (

@@ -13,8 +13,11 @@ from wsc_jax.cli import main
 from wsc_jax.errors import UserError
 from wsc_jax.fit import clean as cleaning
 from wsc_jax.fit.audit.findings import Findings
+from wsc_jax.fit.audit.twins import outlines_of
 from wsc_jax.fit.clean.target import Target
+from wsc_jax.fit.grouping import Examples
 from wsc_jax.fit.intake import SheetOptions, format_classes, read_folder
+from wsc_jax.images.files import load_photo
 from wsc_jax.images.sources import content_of, split_box
 
 
@@ -39,7 +42,9 @@ def review(root, decisions):
     return root / "review.csv"
 
 
-def clean(source, labels, out, share=None, twins=(), groups=(), doubted=(), **options):
+def clean(
+    source, labels, out, share=None, twins=(), groups=(), doubted=(), examples=None, **options
+):
     """With findings made by hand, in which the model would give `doubted` rows another class."""
     folder = read_folder(source, labels, options := SheetOptions(**options))
 
@@ -58,7 +63,7 @@ def clean(source, labels, out, share=None, twins=(), groups=(), doubted=(), **op
         duplicate_group=numbers(twins),
         groups=numbers(groups),
     )
-    cleaning.clean(findings, source, labels, options, out, share)
+    cleaning.clean(findings, source, labels, options, out, share, examples)
     with (out / "changes.csv").open(encoding="utf-8-sig") as file:
         return {
             (row["file"] + " " + row.get("box", "")).strip(): row for row in csv.DictReader(file)
@@ -112,6 +117,21 @@ def test_decisions_are_applied_and_the_model_alone_changes_nothing(pets, tmp_pat
     assert [name for name, row in table.items() if row["flagged"]] == doubted
     assert len(kept) == 8
     assert contents(pets) == source
+
+
+def test_a_twin_that_only_the_kept_copy_shows_is_left_out_too(tmp_path):
+    source = images(tmp_path / "in", [f"cat/{at:02}.png" for at in range(30)])
+    (source / "cat/02.png").write_bytes(png(0) + b"saved again")
+    paths = sorted(source.glob("*/*"))
+    outlines = outlines_of(lambda at, side: load_photo(paths[at], side), len(paths))
+    examples = Examples.of(outlines, "last", outlines, {"none": np.zeros(30, np.uint64)})
+    twins = [["cat/00.png", "cat/01.png"]]
+    sheet = review(tmp_path, {"cat/00.png": "cat"})
+    table = clean(source, [source, sheet], tmp_path / "out", twins=twins, examples=examples)
+    assert [name for name, row in table.items() if not row["new_file"]] == [
+        "cat/01.png",
+        "cat/02.png",
+    ]
 
 
 def test_a_new_split_is_stratified_and_keeps_groups_whole(tmp_path):

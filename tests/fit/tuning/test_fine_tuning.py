@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 
-from tests.fit.digits import COMMON, RARE, fit, read_table, write_digits, write_rows
+from tests.fit.digits import COMMON, RARE, fit, read_table, write_digits, write_rows, wsc
 from wsc_jax.errors import UserError
 from wsc_jax.estimator.head import Head
 from wsc_jax.experiment import load_run
@@ -68,7 +68,7 @@ def spy_on_training(monkeypatch):
 
 
 def test_a_kept_model_has_tuned_last_blocks_and_its_judges_write_the_audit(
-    pairs, monkeypatch, quick_compilation
+    pairs, monkeypatch, capsys, quick_compilation
 ):
     earlier = pairs / "run" / "fine-tuning" / "notes.txt"
     earlier.parent.mkdir(parents=True)
@@ -90,6 +90,12 @@ def test_a_kept_model_has_tuned_last_blocks_and_its_judges_write_the_audit(
     assert json.loads((pairs / "run" / "summary.json").read_text())["fine_tuning"]["kept"]
     assert np.isfinite(run.history[-1]["train_loss"])
     assert earlier.read_text() == "mine"
+
+    # The tuned encoder still knows the images that it was trained on.
+    capsys.readouterr()
+    sources = (pairs / "images", "--labels", pairs / "labels.csv")
+    assert wsc("evaluate", pairs / "run", *sources, "--json") == 0
+    assert json.loads(capsys.readouterr().out)["leaked"] > 0
 
 
 def test_no_judge_learns_anything_from_the_groups_that_it_judges(data, tmp_path, monkeypatch):
@@ -173,7 +179,7 @@ def test_a_resnet_trains_its_last_block_and_keeps_its_statistics(tmp_path, quick
     model = training.LastBlocks(weights, 7, centre)
     start = model.start(Head(centre, rng.normal(0, 0.01, (len(centre), 2)), np.zeros(2)))
     targets = np.eye(2, dtype=np.float32)[rows % 2]
-    params, losses = model.train(start, tokens, rows, targets, 0 * targets, 24, rng)
+    params, losses = model.train(start, tokens, rows, targets, 0 * targets, 32, rng)
     assert losses[-1] < losses[0]
     tuned = model.parted(params)[0].variables
     assert tuned["batch_stats"] is weights.variables["batch_stats"]

@@ -1,13 +1,17 @@
 import json
 
 import numpy as np
+import onnxruntime
 import pytest
 from PIL import Image
+from scipy.special import softmax
 
+from tests.fit.digits import fit, write_digits, write_sheet, wsc
 from tests.models.tiny_transformers import register
 from wsc_jax.errors import UserError
+from wsc_jax.experiment import load_run
 from wsc_jax.fit import names
-from wsc_jax.images.decoding import PLAIN
+from wsc_jax.images.decoding import PLAIN, Decoding
 from wsc_jax.models import text
 from wsc_jax.models.pretrained import model_file
 from wsc_jax.models.transformer import ARCHITECTURES
@@ -103,3 +107,27 @@ def test_the_published_text_tower_gives_pytorchs_vectors():
         wanted = tower(input_ids=torch.tensor(tokens[:1])).pooler_output.numpy()
     vectors = text.text_vectors(names.WEIGHTS, ARCHITECTURES["siglip_base"], tokens[:1])
     np.testing.assert_allclose(vectors, wanted, atol=1e-3)
+
+
+def test_names_alone_make_a_model_that_predicts_and_exports(tiny, tmp_path, capsys):
+    images, run = tmp_path / "images", tmp_path / "run"
+    paths = [images / file for file in write_digits("train", 4, 4, images)]
+    flags = ("--classes", "one,zero", "--use-names", "--image-size", 28, "--no-fast")
+    assert wsc("fit", images, "--workdir", run, *flags) == 0
+    assert "accuracy is unknown" in "".join(capsys.readouterr())
+    wanted = softmax(names.read_names(["one", "zero"], paths, Decoding(), fast=False)[1], axis=1)
+    assert np.ptp(wanted[:, 0]) > 0.01
+    np.testing.assert_allclose(load_run(run).predict_files(paths), wanted, atol=1e-3)
+
+    assert wsc("export", run, "--format", "onnx", "--out", tmp_path / "export") == 0
+    session = onnxruntime.InferenceSession(next((tmp_path / "export").glob("*.onnx")))
+    pixels = load_run(run).extractors[1].files(paths)[np.arange(1)]
+    exported = session.run(None, {session.get_inputs()[0].name: pixels})[0]
+    np.testing.assert_allclose(exported, wanted[:1], atol=1e-3)
+
+
+def test_names_that_mean_nothing_are_dropped_from_the_model(tiny, tmp_path):
+    write_sheet(tmp_path / "labels.csv", write_digits("train", 15, 15, tmp_path / "images"))
+    assert fit(tmp_path, "--use-names", "--image-size", 28, "--no-fast") == 0
+    assert len(load_run(tmp_path / "run").extractors) == 1
+    assert not (tmp_path / "run" / "names.npz").exists()

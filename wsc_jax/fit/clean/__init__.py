@@ -9,6 +9,7 @@ from wsc_jax.fit.audit.findings import Findings
 from wsc_jax.fit.clean import forms
 from wsc_jax.fit.clean.plan import Row, make_plan
 from wsc_jax.fit.clean.target import TABLE, staged
+from wsc_jax.fit.grouping import Examples
 from wsc_jax.fit.intake import SheetOptions, format_classes, read_folder
 from wsc_jax.fit.intake.schema import Sheet
 from wsc_jax.images.files import ImageScan
@@ -24,11 +25,12 @@ def clean(
     options: SheetOptions,
     out: Path,
     test_share: float | None = None,
+    examples: Examples | None = None,
 ) -> list[Row]:
     """Writes `out`, and returns what became of each row.
 
-    `images`, `labels` and `options` are what `wsc fit` was given, and `findings` what it found.
-    Further review sheets may follow in `labels`.
+    `images`, `labels` and `options` are what `wsc fit` was given, and `findings` and `examples`
+    what it stored. Further review sheets may follow in `labels`.
     """
     if test_share is not None and not 0 < test_share < 1:
         raise UserError(f"--test-share is {test_share}, but must lie between 0 and 1, as 0.2 does.")
@@ -42,7 +44,7 @@ def clean(
     names = names - {""} if now.boxes else set(find_images(images).names)
     if changed := names - digests.keys() - findings.unreadable.keys():
         raise _changed(min(changed))
-    rows = make_plan(findings, given, now, test_share)
+    rows = make_plan(findings, given, now, test_share, examples)
     kept = [row for row in rows if not row.left_out]
     if not kept:
         raise UserError("Every image is excluded, so there is nothing to write.")

@@ -7,13 +7,17 @@ import random
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from wsc_jax.errors import UserError
+from wsc_jax.estimator.groups import joined
+from wsc_jax.estimator.look_alikes import NEIGHBOURS, numbered
 from wsc_jax.fit.audit.findings import Findings
+from wsc_jax.fit.audit.twins import originals
+from wsc_jax.fit.grouping import Examples
 from wsc_jax.fit.intake import SPLITS, TEST, TRAIN, LabeledFolder, format_classes
-from wsc_jax.images.sources import split_box
+from wsc_jax.images.files import load_photo
+from wsc_jax.images.sources import source_at, split_box
+from wsc_jax.neighbours import nearest
 
 logger = logging.getLogger(__name__)
 
@@ -43,7 +47,11 @@ class Row:
 
 
 def make_plan(
-    findings: Findings, given: LabeledFolder, now: LabeledFolder, test_share: float | None
+    findings: Findings,
+    given: LabeledFolder,
+    now: LabeledFolder,
+    test_share: float | None,
+    examples: Examples | None,
 ) -> list[Row]:
     """A row for each of the run's, and then the unreadable ones. `given` is before any review."""
     states = zip(
@@ -55,10 +63,16 @@ def make_plan(
         row.is_flagged = bool(findings.flagged[at]) and not row.is_checked
         if row.label != row.label_before or row.is_checked:
             row.notes.append("checked in the review" if row.is_checked else "set in the review")
-    _leave_out_twins(rows, findings)
+    ranked = (findings.best_first(group) for group in findings.twin_groups.values())
+    rank = {at: place for members in ranked for place, at in enumerate(members)}
+    twins = later = findings.duplicate_group
+    if twins is not None and twins.max() >= 0:
+        _leave_out_twins(rows, twins, rank)
+        if examples:
+            _leave_out_twins(rows, later := _twins_left(rows, examples, now), {})
     for row in (row for row in rows if row.is_flagged):
         row.notes.append("its label is flagged, and nobody has checked it")
-    groups = _groups(rows, findings)
+    groups = _groups(rows, findings.groups, findings.named_groups, twins, later)
     if any(row.split == TEST and not row.left_out for row in rows):
         if test_share:
             logger.warning("There is a test split already. It is kept, and --test-share is unused.")
@@ -80,11 +94,22 @@ def _labels(folder: LabeledFolder) -> list[tuple[str, ...]]:
     return [(*names[top],) if has else () for top, has in zip(candidates, labeled, strict=True)]
 
 
-def _leave_out_twins(rows: list[Row], findings: Findings) -> None:
+def _twins_left(rows: list[Row], examples: Examples, folder: LabeledFolder) -> np.ndarray:
+    """The fit compared images with only one of each set of twins, and another may be kept."""
+    left, twins = np.flatnonzero([not row.left_out for row in rows]), np.full(len(rows), -1)
+    sources = [source_at(folder.root, rows[at].name) for at in left]
+    if len(left) > 1:
+        graph, outlines = nearest(examples.features[left], NEIGHBOURS), examples.outlines[left]
+        twins[left] = numbered(
+            originals(
+                graph, outlines, lambda at, side: load_photo(sources[at], side, folder.decoding)
+            )
+        )
+    return twins
+
+
+def _leave_out_twins(rows: list[Row], twins: np.ndarray, rank: dict[int, int]) -> None:
     """A photo goes whole, if most of its boxes are copies. One box less would be a missing box."""
-    twins = np.full(len(rows), -1) if findings.duplicate_group is None else findings.duplicate_group
-    ranked = (findings.best_first(group) for group in findings.twin_groups.values())
-    rank = {at: place for members in ranked for place, at in enumerate(members)}
     photos = collections.defaultdict(list)
     for at, row in enumerate(rows):
         if not row.left_out:
@@ -128,22 +153,12 @@ def _is_drawn_again(row: Row, twin: Row) -> bool:
     return bool(is_beside and box and other and box.overlap(other) > 0.5)
 
 
-def _groups(rows: list[Row], findings: Findings) -> list[list[Row]]:
-    """The rows that are left, joined by their photo, their twins and their groups."""
+def _groups(rows: list[Row], *links: np.ndarray | None) -> list[list[Row]]:
+    """The rows that are left, joined by their photo and by each of these numberings."""
     photos: dict[str, int] = {}
-    links = [np.array([photos.setdefault(split_box(r.name)[0], len(photos)) for r in rows])]
-    known = (findings.groups, findings.named_groups, findings.duplicate_group)
-    links += [numbers for numbers in known if numbers is not None]
-    count, starts, ends = len(rows), [], []
-    for numbers in links:
-        members = np.flatnonzero(numbers >= 0)
-        _, first, group = np.unique(numbers[members], return_index=True, return_inverse=True)
-        starts.append(members)
-        ends.append(members[first][group])
-    edges = np.concatenate(starts), np.concatenate(ends)
-    graph = sparse.coo_array((np.ones(len(edges[0])), edges), (count, count))
+    by_photo = np.array([photos.setdefault(split_box(row.name)[0], len(photos)) for row in rows])
     groups = collections.defaultdict(list)
-    for row, number in zip(rows, connected_components(graph, directed=False)[1], strict=True):
+    for row, number in zip(rows, joined(by_photo, *links).tolist(), strict=True):
         if not row.left_out:
             groups[number].append(row)
     return list(groups.values())

@@ -25,6 +25,7 @@ from wsc_jax.store.folder import RunFolder
 logger = logging.getLogger(__name__)
 
 FOLDS = 3
+JUDGES_EPOCHS = 0.6  # as a share of the final model's, since there are several to train
 
 
 class Tuned(NamedTuple):
@@ -69,7 +70,7 @@ def fine_tune(
 
     evidence_weight, logits = learnt.head.evidence_weight, np.log(learnt.probabilities + 1e-12)
     offsets = np.zeros_like(logits) if evidence is None else evidence_weight * evidence
-    frozen, judges = logits.copy(), []
+    frozen, judges, epochs = logits.copy(), [], JUDGES_EPOCHS * options.epochs
     for fold, start in enumerate(starts):
         taught, held = rows[folds[rows] != fold], np.flatnonzero(is_seen & (folds == fold))
         name = f"judge-{fold + 1}-{zlib.crc32(folds.tobytes(), stamp):08x}.npz"
@@ -77,7 +78,7 @@ def fine_tune(
             logger.info(f"Fine-tuning judge {fold + 1} of {FOLDS} on {len(taught):,} images.")
             targets, rng = start.verdict.posterior, np.random.default_rng([data.seed, fold])
             params = model.start(distil(last[taught], targets[taught]))
-            params, _ = model.train(params, tokens, taught, targets, offsets, options.epochs, rng)
+            params, _ = model.train(params, tokens, taught, targets, offsets, epochs, rng)
             folder.write_arrays(name, flatten_dict(params, sep="/"))
         judges.append(unflatten_dict(folder.read_arrays(name), sep="/"))
         logits[held] = model.logits(judges[-1], tokens, held) + offsets[held]
