@@ -29,6 +29,8 @@ BOXES = {
         {"id": n, "image_id": 1, "category_id": n, "bbox": [n, 0, 1, 2]} for n in (0, 1)
     ],
 }
+CHOICE = {"from_name": "pet", "type": "choices", "value": {"choices": ["cat"]}}
+PAIR = {"data": {"left": "a.png", "right": "b.png"}, "annotations": [{"result": [CHOICE]}]}
 MANY = ",".join(sorted(map(str, range(60))))
 
 
@@ -85,6 +87,12 @@ CASES = [
             f"{L} --classes {MANY}": f"{MANY.replace(',', '|')} 1",
         },
     ),
+    case(
+        "a.png,??\nb.png,dog",
+        {f"{L} --classes ёж --keep ??": "?? dog", f"{L} --classes ёж --blank ??": "dog"},
+        f"{L} --classes ёж",
+    ),
+    cured(json.dumps([PAIR]), "--file-column right", "cat"),
     # Which column is what
     cured("file,x,y\na.png,cat,p\nb.png,dog,q", "--label-column x"),
     cured("file,class,class\na.png,pet,cat\nb.png,pet,dog", "--label-column 3"),

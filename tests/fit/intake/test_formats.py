@@ -86,7 +86,7 @@ SHEETS = {
         "annotations-human-imagelabels.csv",
         "ImageID,Source,LabelName,Confidence\n"
         "c,verification,/m/0a,1\nc,verification,/m/0b,0\nd,machine,/m/0b,0.5\n",
-        [("c.png", "", "/m/0a", 1), ("d.png", "", "/m/0b", 0.5)],
+        [("c.png", "verification", "/m/0a", 1), ("d.png", "machine", "/m/0b", 0.5)],
     ),
 }
 

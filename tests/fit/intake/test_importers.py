@@ -77,3 +77,23 @@ def test_boxes_of_several_classes_need_a_flag(tmp_path, text):
     with pytest.raises(UserError, match=r"a\.png has boxes.*--boxes.*--whole-images"):
         labels(tmp_path, text, FILES)
     assert labels(tmp_path, text, FILES, boxes=False)["a.png"] == ["heron", "owl"]
+
+
+def test_labelboxs_first_format_and_its_rework(tmp_path):
+    said = {"classifications": [{"title": "kind", "answer": {"title": "coot"}}]}
+    old = [{"External ID": "a.png", "Label": said}, {"External ID": "b.png", "Label": "Skip"}]
+    assert labels(tmp_path, json.dumps(old), FILES) == {"a.png": ["coot"]}
+    rows = [labelbox(file, "heron", None) for file in FILES[:2]]
+    rows[1]["projects"]["p1"]["project_details"] = {"workflow_status": "IN_REWORK"}
+    assert labels(tmp_path, json.dumps(rows), FILES) == {"a.png": ["heron"]}
+
+
+def test_cocos_categories_that_share_a_name_stay_apart(tmp_path):
+    kinds = list(enumerate(["bird", "machine"]))
+    document = {
+        "images": [{"id": n, "file_name": FILES[n]} for n, _ in kinds],
+        "categories": [{"id": n, "name": "crane", "supercategory": kind} for n, kind in kinds],
+        "annotations": [{"image_id": n, "category_id": n} for n, _ in kinds],
+    }
+    found = labels(tmp_path, json.dumps(document), FILES)
+    assert found == {"a.png": ["bird/crane"], "b.png": ["machine/crane"]}

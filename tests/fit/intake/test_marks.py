@@ -121,3 +121,14 @@ def test_only_a_documented_column_drops_or_weighs_an_answer(tmp_path, header, ce
     folder = folder_with(tmp_path, with_column(header, cells))
     assert folder.answers.votes.tolist() == [1, 1, 1]
     assert folder.sheets[0].schema.ignored == (() if header == "status" else (2,))
+
+
+def test_any_column_of_exclusions_excludes(tmp_path):
+    text = "file,label,exclude,exclusion_reason\na.png,cat,x,\nb.png,dog,,blur\nc.jpg,dog,n/a,"
+    assert folder_with(tmp_path, text).excluded.tolist() == [True, True, False, False]
+
+
+@pytest.mark.parametrize(("header", "cell"), [("excluded", "?"), ("checked", "maybe")])
+def test_a_mark_that_is_neither_yes_nor_no_stops(tmp_path, header, cell):
+    with pytest.raises(UserError, match=r"row 2.*neither yes"):
+        folder_with(tmp_path, f"file,label,{header}\na.png,cat,{cell}\nb.png,dog,")

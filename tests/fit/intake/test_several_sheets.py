@@ -76,7 +76,7 @@ def test_a_sheets_name_gives_its_split(read, first, second, split):
     assert set(read(sheets, beside=[first]).split) == {"train"}
     alone = read(sheets, beside=[second])
     assert classes_of(alone)["d.png"] == ""
-    assert alone.split[3] == (split if "train." in first else "train")
+    assert alone.split[3] == (split if "train" in first else "train")
 
 
 def test_an_image_in_the_sheets_of_two_splits_is_not_trained_on(read):
@@ -128,3 +128,28 @@ def test_answers_with_several_classes_are_said_to_be_one_of_these(read):
     assert "multi-label" not in notes_of(read({"1.csv": PETS}))
     ticks = "filename,cat,dog\na.png,1,1\nb.png,0,1"
     assert "'one of these': 1, such as a.png's" in notes_of(read({"_classes.csv": ticks}))
+
+
+def test_a_whole_sheet_that_mostly_disagrees_is_no_list_of_corrections(read):
+    with pytest.raises(UserError, match="--later-sheets"):
+        read({"ana.csv": PETS, "ben.csv": "file,label\na.png,dog\nb.png,cat\nc.png,dog"})
+
+
+def test_one_persons_sheet_brings_back_nothing_that_another_left_out(read):
+    header = "file,label,annotator,excluded,split\n"
+    ana = header + "a.png,cat,ana,yes,train\nb.png,dog,ana,,test"
+    folder = read({"1.csv": ana, "2.csv": header + "a.png,cat,ben,,train\nb.png,dog,ben,,train"})
+    assert (folder.excluded[0], folder.split[1]) == (True, "test")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("held-out.csv", "file,label\nd.png,dog"), ("test.tsv", "file\tx\ty\nd.png\tp\tq")],
+)
+def test_the_images_of_any_test_sheet_beside_train_csv_are_held_out(read, name, text):
+    assert read({"train.csv": PETS, name: text}, beside=[name]).split[3] == "test"
+
+
+def test_two_spellings_of_an_annotator_are_pointed_out(read):
+    folder = read({"1.csv": "file,label,annotator\na.png,cat,José\nb.png,dog,Jose"})
+    assert "are read as two people" in "\n".join(folder.findings.notes)

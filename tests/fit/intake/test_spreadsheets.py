@@ -85,3 +85,20 @@ def test_empty_cells_far_away_are_no_columns(tmp_path):
     data = workbook(tmp_path, format_far_cells, one=[["tile_x0400_y.png", "cat"]])
     folder = folder_with(tmp_path, data, ["tile_x0400_y.png"])
     assert (folder.class_names, folder.sheets[0].table.width) == (("cat",), 2)
+
+
+@pytest.mark.parametrize(
+    ("cell", "meant"),
+    [("cafÃ©", "café"), ("WAHR", "true"), ("3월 9일", "3-9"), ("2026/3/9 0:00", "3-9")],
+)
+def test_what_a_spreadsheet_of_another_country_wrote_is_read_back(tmp_path, cell, meant):
+    classes = ("café", "true", "false", "3-9")
+    assert labels(tmp_path, f"file,label\na.png,{cell}", classes=classes) == {"a.png": [meant]}
+
+
+@pytest.mark.parametrize(
+    ("cell", "cause"), [("46090", "a date"), ("9-bře", "a date"), ("???", "an encoding")]
+)
+def test_what_cannot_be_read_back_never_becomes_a_class(tmp_path, cell, cause):
+    with pytest.raises(UserError, match=cause):
+        labels(tmp_path, f"file,label\na.png,{cell}", classes=("3-9", "кот"))

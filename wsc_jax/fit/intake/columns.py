@@ -62,11 +62,15 @@ def sample_columns(table: Table, options: SheetOptions) -> list[Column]:
     """Some cells of each column, wherever they are: an annotator may cover few rows."""
     fold = functools.lru_cache(2**16)(lambda cell: "" if options.is_blank(cell) else cell_key(cell))
     values: list[dict[int, str]] = [{} for _ in range(table.width)]
-    positions = range(len(table.rows))
-    for position in (*sample(positions), *positions):
-        for column, cell in zip(values, table.rows[position].cells, strict=False):
-            if cell and len(column) < 2 * SAMPLE_ROWS and fold(cell):
-                column[position] = fold(cell)
+    positions, room = range(len(table.rows)), dict(enumerate(values))
+    for position in itertools.chain(sample(positions), positions):
+        for at, cell in enumerate(table.rows[position].cells):
+            if cell and at in room and fold(cell):
+                room[at][position] = fold(cell)
+                if len(room[at]) == 2 * SAMPLE_ROWS:
+                    del room[at]
+        if not room:
+            break
     return [
         Column(at, table.name(at), role_of(table.name(at)), cells)
         for at, cells in enumerate(values)

@@ -67,7 +67,6 @@ class LabeledFolder:
     hint_keys: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
     sheets: tuple[Sheet, ...] = ()  # the label files, in the order in which they were read
     decoding: Decoding = DEFAULT  # with the scale that was measured, if any image is deep
-    sizes: np.ndarray | None = None  # int[N, 2]: the upright width and height
     chosen: np.ndarray | None = None  # bool[N]: labeled because it was picked, and not at random
     boxes: Sequence[Document] = ()  # the label files whose boxes are the rows
 
@@ -165,7 +164,6 @@ def read_folder(
         hint_keys={name: tuple(map(_digest, values)) for name, (_, values) in hints.items()},
         sheets=tuple(reading.sheets),
         decoding=scan.decoding,
-        sizes=np.array([scan.sizes.get(file, (0, 0)) for file in files]),
         chosen=np.array(of_each(reading.chosen, False)),
         boxes=boxes.documents,
     )

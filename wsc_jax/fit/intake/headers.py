@@ -35,12 +35,15 @@ _FILE = _vocabulary(
 )
 _CODE = _vocabulary("id idx index no nr num number code")
 _ACTS = _vocabulary("annotation answer classification")  # each of which has an id of its own
-_WHO = _vocabulary("username person author participant contributor volunteer tagger observer who")
+_WHO = _vocabulary(
+    "username person author participant contributor volunteer tagger observer who reader grader"
+    " radiologist pathologist initials bearbeiter annotateur anotador"
+)
 _DEEDS = _vocabulary("labeled labelled annotated completed created rated tagged classified")
 _BESIDE_PEOPLE = _vocabulary("by name email assignment")
 _NOT_AN_ANNOTATOR = _vocabulary(
-    "true truth gt gold clean correct corrected final original old new previous predicted pred"
-    " prediction suggested given model super parent coarse fine"
+    "true truth gt gold clean correct corrected final original old new previous before predicted"
+    " pred prediction suggested given model super parent coarse fine"
 )
 _METADATA = _vocabulary(
     "note comment remark reason description date time timestamp created updated at by duration"

@@ -2,26 +2,26 @@
 
 import collections
 import dataclasses
+import functools
 import importlib
 from itertools import compress
 from pathlib import Path
 
 from wsc_jax.errors import UserError
-from wsc_jax.fit.intake import importers, nested, spreadsheets
+from wsc_jax.fit.intake import importers, nested
 from wsc_jax.fit.intake.headers import Role, letters_of, role_of
 from wsc_jax.fit.intake.matching import match_rows
 from wsc_jax.fit.intake.options import SheetOptions
 from wsc_jax.fit.intake.paths import FileIndex
 from wsc_jax.fit.intake.schema import Named, Sheet, find_split, guess_schema
 from wsc_jax.fit.intake.source import Claim, Source
-from wsc_jax.fit.intake.spelling import cell_key, is_nothing, parse_tick, tidy
+from wsc_jax.fit.intake.spelling import cell_key, is_nothing, parse_tick
 from wsc_jax.fit.intake.statements import Reading
 from wsc_jax.fit.intake.table import Table
 from wsc_jax.fit.intake.votes import read_votes
 from wsc_jax.images.sources import Box, box_name
-from wsc_jax.store.tables import from_text
 
-_NOT_EXCLUDED = {"keep", "kept", "include", "included", "ok", "none", "notexcluded"}
+_NOT_EXCLUDED = {"keep", "kept", "include", "included", "ok", "none", "na", "notexcluded"}
 
 
 def read_label_file(
@@ -40,6 +40,13 @@ def read_label_file(
     title = [f"Read as {importers.IMPORTERS[tool]}."] if tool else []
     reading.notes[:0] = title + source.notes
     return reading
+
+
+def images_named(path: Path, index: FileIndex, options: SheetOptions) -> set[str]:
+    """The images that a sheet has rows about, whatever its other columns hold."""
+    source = Source(path, index, options, is_first=False)
+    table, file, *_ = _import(source)[1]
+    return set(match_rows(source, table, file, [""] * len(table.rows), Reading())) - {""}
 
 
 def _import(source: Source) -> tuple[str, Claim]:
@@ -78,6 +85,7 @@ def _read(source: Source, tool: str, claim: Claim, earlier: Reading, several: bo
             found = table.headed("group") if flag == "group" else []
         named[flag] += found
         reading.flags |= {(flag, name)} if found else set()
+    claim = claim._replace(file=next(iter(named["file"]), claim.file))
     split, meanings = find_split(table, claim.file, named)
     splits = [meanings.get(row.cell(split), "") for row in table.rows] if split is not None else []
     files = match_rows(source, table, claim.file, splits or [""] * len(table.rows), reading)
@@ -125,37 +133,34 @@ def _read_marks(sheet: Sheet, options: SheetOptions, left_out: list[int], readin
     """The columns that are about an image, and not about its class."""
     _, table, schema, files = sheet
 
-    def name(cell: str) -> str:
-        is_blank = (is_nothing(cell) or options.is_blank(cell)) and not options.is_kept(cell)
-        return "" if is_blank else tidy(from_text(cell))
-
-    def excludes(cell: str) -> bool:
+    def excludes(at: int, cell: str) -> bool:
         """A reason counts as yes."""
-        is_no = parse_tick(cell) is False or letters_of(cell) in _NOT_EXCLUDED
-        return not (is_no or is_nothing(cell))
+        tick = False if is_nothing(cell) or letters_of(cell) in _NOT_EXCLUDED else parse_tick(cell)
+        if tick is None and not letters_of(cell):  # A cross or a question mark may mean either.
+            raise table.bad_cell(at, cell, "is neither yes, no, nor a reason in words")
+        return tick is not False
 
-    if schema.excluded is not None:
-        marked = compress(files, sheet.parsed(schema.excluded, excludes))
-        reading.excluded = dict.fromkeys(files, False) | dict.fromkeys(marked, True)
-        cells = dict.fromkeys(sheet.column(schema.excluded))
-        if reasons := [repr(cell) for cell in cells if excludes(cell) and not parse_tick(cell)]:
+    reading.excluded = dict.fromkeys(files if schema.excluded else (), False)
+    for at in schema.excluded or ():
+        marks = sheet.parsed(at, functools.partial(excludes, at))
+        reading.excluded |= dict.fromkeys(compress(files, marks), True)
+        cells = dict.fromkeys(compress(sheet.column(at), marks))
+        if reasons := [repr(cell) for cell in cells if not parse_tick(cell)]:
             reading.notes.append(f"These reasons exclude an image: {', '.join(reasons[:5])}.")
-    groups = sheet.parsed(schema.group, name) if schema.group is not None else []
+    groups = sheet.names(schema.group, options) if schema.group is not None else []
     for row, file, group in zip(table.rows, files, groups, strict=False):
         known = reading.groups[file] = reading.groups.get(file) or group
-        if spreadsheets.is_rounded(group):
-            raise spreadsheets.damaged(row.number, group, "a rounded number")
         if group and cell_key(group) != cell_key(known):
             raise UserError(
                 f"row {row.number}: {file} is in the group {group!r}, but an earlier row has it "
                 f"in {known!r}. Give each image one group."
             )
-    if "NA" in sheet.column(schema.group) and not name("NA"):
+    if "NA" in sheet.column(schema.group) and not options.is_kept("NA"):
         reading.notes.append("'NA' is read as no group. If it is one, give --keep NA.")
     for at in sorted(set(schema.ignored) - set(left_out)):
         is_about_images = role_of(table.name(at)) in (Role.UNKNOWN, Role.METADATA, Role.FILE)
         if is_about_images and len(set(table.column(at))) <= len(set(files)):
-            keys = sheet.parsed(at, lambda cell: cell_key(name(cell)))
+            keys = list(map(cell_key, sheet.names(at, options)))
             pairs = set(compress(zip(files, keys, strict=True), keys))
             if len(dict(pairs)) == len(pairs):
                 reading.hints[f"the column {table.describe([at])}"] = dict(pairs)

@@ -90,6 +90,7 @@ def _below_header(
         names = [name for name in rows[at].cells if name]
         return (
             sum(class_key(name) in asked and not name.isdecimal() for name in names),
+            heads_files(rows[at].cell(file)),
             sum(role_of(name) is not Role.UNKNOWN and len(words(name)) <= 2 for name in names),
             len(names),
             at,
@@ -159,7 +160,7 @@ def _aligned(table: Table, file: int) -> Table:
 
     rows, order = [], None
     starts = set(filter(may_be_header, set(table.column(file)))) if keys else set()
-    for row in table.rows:
+    for row in table.rows if starts else ():
         names = row.cells if row.cell(file) in starts else ()
         places = {place(name): at for at, name in enumerate(names) if name}
         if names and [name.casefold() for name in names] == keys:
@@ -170,7 +171,7 @@ def _aligned(table: Table, file: int) -> Table:
             order = [places.get(at, table.width) for at in range(len(keys))]
         else:
             rows.append(Row(row.number, list(map(row.cell, order))) if order else row)
-    return dataclasses.replace(table, rows=limited(rows, spare=0))
+    return dataclasses.replace(table, rows=limited(rows if starts else table.rows, spare=0))
 
 
 def other_table(row: Row, problem: str) -> UserError:

@@ -8,29 +8,19 @@ from pathlib import Path
 from typing import Any
 
 from wsc_jax.errors import UserError, suggestion
-from wsc_jax.fit.intake import parquet
+from wsc_jax.fit.intake import parquet, splits
 from wsc_jax.fit.intake.headers import Role, role_of
-from wsc_jax.fit.intake.label_file import read_label_file
+from wsc_jax.fit.intake.label_file import images_named, read_label_file
 from wsc_jax.fit.intake.options import SheetOptions
 from wsc_jax.fit.intake.paths import FileIndex
 from wsc_jax.fit.intake.spelling import cell_key, class_key, namesakes
-from wsc_jax.fit.intake.splits import SPLITS, TRAIN, are_other_splits, split_in_cell, split_named
+from wsc_jax.fit.intake.splits import SPLITS, TRAIN
 from wsc_jax.fit.intake.statements import Reading, Statement, once_each
 from wsc_jax.fit.intake.subfolders import read_subfolders
 
 # The label files that Hugging Face and Roboflow keep among the images.
 _BESIDE_IMAGES = ("metadata.jsonl", "metadata.csv", "metadata.parquet", "_classes.csv")
-_UPDATED = (
-    "checked",
-    "cleared",
-    "covered",
-    "splits",
-    "excluded",
-    "groups",
-    "chosen",
-    "apart",
-    "flags",
-)
+_SHEETS = (".csv", ".tsv", ".txt", ".xlsx", ".json", ".jsonl", ".parquet")
 
 
 def read_sheets(
@@ -93,29 +83,37 @@ def _own_labels(index: FileIndex, options: SheetOptions, several: bool) -> Seque
 
 
 def _named_split(path: Path, given: list[Path]) -> str:
-    """Of a sheet such as test.csv, pets_test.csv beside pets_train.csv, or test/labels.csv."""
+    """Of a sheet such as test.csv, or test/labels.csv beside train/labels.csv."""
     folders = (other.parent.name for other in given if other.name == path.name)
-    if any(are_other_splits(path.parent.name, folder) for folder in folders):
-        return split_in_cell(path.parent.name)
-    is_paired = any(are_other_splits(path.stem, other.stem) for other in given)
-    return split_in_cell(path.stem) if is_paired else split_named(path.stem)
+    if any(splits.are_other_splits(path.parent.name, folder) for folder in folders):
+        return splits.split_in_cell(path.parent.name)
+    return splits.split_among(path.stem, (other.stem for other in given))
 
 
 def _hold_out_siblings(
     path: Path, given: list[Path], index: FileIndex, options: SheetOptions, total: Reading
 ) -> None:
     """With train.csv alone, the images of test.csv must not be trained on as blank ones."""
-    is_train = split_in_cell(path.stem) == TRAIN and path.is_file()
-    for other in sorted(path.parent.glob(f"*{path.suffix}")) if is_train else ():
-        if are_other_splits(path.stem, other.stem) and other not in given:
-            with contextlib.suppress(UserError):
-                (sheet,) = read_label_file(other, index, options, total, several=True).sheets
-                if files := set(sheet.files) - {""} - total.covered - total.splits.keys():
-                    total.splits |= dict.fromkeys(files, split_in_cell(other.stem))
-                    total.notes.append(
-                        f"The {len(files):,} images of {other.name} are held out. To read their "
-                        f"labels too, add --labels {other}."
-                    )
+    path, found = path.absolute(), []
+    if path.is_file() and splits.split_in_cell(path.stem) == TRAIN:
+        found += [
+            other
+            for other in path.parent.glob("*")
+            if other.suffix.lower() in (*_SHEETS, path.suffix)
+            if splits.split_named(other.stem) or splits.are_other_splits(path.stem, other.stem)
+        ]
+    if path.is_file() and splits.split_named(path.parent.name) == TRAIN:
+        found += [folder / path.name for folder in path.parent.parent.glob("*")]
+    for other in sorted(set(found) - set(map(Path.absolute, given))):
+        split = _named_split(other, [path, other])
+        with contextlib.suppress(UserError):
+            files = images_named(other, index, options) if split not in ("", TRAIN) else set()
+            if files := files - total.covered - total.splits.keys():
+                total.splits |= dict.fromkeys(files, split)
+                total.notes.append(
+                    f"The {len(files):,} images of {other.name} are held out. To read their "
+                    f"labels too, add --labels {other}."
+                )
 
 
 def _add(total: Reading, later: Reading, name: str, mode: str) -> None:
@@ -142,25 +140,26 @@ def _add(total: Reading, later: Reading, name: str, mode: str) -> None:
     total.statements = kept + [statement for statement in later.statements if statement.classes]
     total.checked -= replaced
     total.cleared -= replaced
-    for part in _UPDATED:
-        getattr(total, part).update(getattr(later, part))
-    for hint, cells in later.hints.items():
-        total.hints.setdefault(hint, {}).update(cells)
-    total.missing = later.missing | total.missing
-    total.classes += later.classes
-    total.sheets += later.sheets
+    total.take_marks(later)
 
 
 def _settle(total: Reading, later: Reading, name: str, mode: str) -> set[str]:
     """The images of which `later` replaces every answer. It loses those that change nothing."""
     is_page = any(sheet.schema.tool == "review" for sheet in later.sheets)
+    schemas = [sheet.schema for sheet in later.sheets if sheet.schema.labels]
     is_nameless = not any(statement.annotator for statement in later.statements)
+    has_people = not is_nameless or any(schema.annotators for schema in schemas)
     vouched, settled = later.checked | later.cleared, total.checked | total.cleared
     if not is_page and mode == "replace":
         return later.covered
-    if not is_page and (mode == "add" or not is_nameless):
+    if not is_page and later.covered and (mode == "add" or has_people):
         kept = [s for s in later.statements if s.file in vouched or s.file not in settled]
-        later.statements = [s._replace(annotator=name) for s in kept] if is_nameless else kept
+        is_one = is_nameless and not any(schema.cells == "counts" for schema in schemas)
+        later.statements = [s._replace(annotator=name) for s in kept] if is_one else kept
+        # What one person has left out or held out, another's sheet does not bring back.
+        later.excluded = {file: True for file, is_out in later.excluded.items() if is_out}
+        total.add_splits(later.splits.items())
+        later.splits = {}
         return vouched
     # A row that only repeats the label that there is must not replace the annotators' answers.
     shared = {statement.file for statement in total.statements} & later.covered
@@ -214,7 +213,9 @@ def _check_corrects(
                 f"{name}: the column {table.describe(schema.labels)} has none of the earlier "
                 "classes. Name it with --label-column, or leave it out with --ignore-column."
             )
-        if total.sheets and len(changed) <= len(restated):
+        # Two people may disagree on most images, or each leave the other's rows blank.
+        is_whole = len(total.covered) > 2 and later.covered >= total.covered
+        if total.sheets and (is_whole or len(changed) <= len(restated)):
             raise UserError(
                 f"{name} names no annotator. It repeats {len(restated):,} earlier labels and "
                 f"changes {len(changed):,}. Give --later-sheets add if each sheet is one person's, "

@@ -12,9 +12,11 @@ from wsc_jax.fit.intake.headers import Role, heads_people, letters_of, role_of, 
 from wsc_jax.fit.intake.options import SheetOptions
 from wsc_jax.fit.intake.paths import has_image_suffix
 from wsc_jax.fit.intake.source import Claim
-from wsc_jax.fit.intake.spelling import is_nothing, parse_number, parse_tick
+from wsc_jax.fit.intake.spelling import is_nothing, parse_number, parse_tick, tidy
 from wsc_jax.fit.intake.splits import TEST, TRAIN, is_unassigned, split_in_cell, split_named
+from wsc_jax.fit.intake.spreadsheets import damaged, is_rounded
 from wsc_jax.fit.intake.table import UNCALCULATED, Table, sample
+from wsc_jax.store.tables import from_text
 
 Named = dict[str, list[int]]  # the columns that each flag names, as in `SheetOptions.columns`
 # The documented headers, as their letters. No other column drops or weighs an answer.
@@ -23,6 +25,7 @@ _STATUS = re.compile(
     r"|(is|was)?(rejected|cancell?ed|skipped|approved|accepted)"
 )
 _WEIGHT = re.compile(r"(label|annotator)?\d*(conf|confidence|certainty)\d*|(n|num)?votes|votecount")
+_EXCLUDED = re.compile(r"(is|to|reasonfor)?exclu(ded?|sion)(reason|fromtraining)?")
 _REVIEW = ("reviewed", "label_before", "draw_chance", "chosen", "spot_check")
 _HEADS_SPLITS = {"split", "usage", "subset", "set", "partition", "phase", "dataset", "use"}
 _HEADS_SUMS = {"total", "sum", "votes", "n", "num", "count"}
@@ -41,7 +44,7 @@ class Schema:
     split: int | None = None
     group: int | None = None
     checked: int | None = None
-    excluded: int | None = None
+    excluded: tuple[int, ...] | None = None
     box: int | None = None
     review: Mapping[str, int] = dataclasses.field(default_factory=dict)  # the page's, by header
     ignored: tuple[int, ...] = ()  # those that hold something and have no role
@@ -79,6 +82,27 @@ class Sheet(NamedTuple):
         cells = self.column(at)
         return list(map({cell: parse(cell) for cell in dict.fromkeys(cells)}.get, cells))
 
+    def ticks(self, at: int | None) -> list[bool]:
+        """Whether each row says yes, in a column that may only say yes or no."""
+
+        def tick(cell: str) -> bool:
+            if at is not None and parse_tick(cell) is None and not is_nothing(cell):
+                raise self.table.bad_cell(at, cell, "is neither yes nor no")
+            return bool(parse_tick(cell))
+
+        return self.parsed(at, tick)
+
+    def names(self, at: int | None, options: SheetOptions) -> list[str]:
+        """The groups or the annotators in a column, with '' for none."""
+
+        def name(cell: str) -> str:
+            if at is not None and at not in self.schema.ignored and is_rounded(cell):
+                raise damaged(self.table.row_of(at, cell), cell, "a rounded number")
+            is_blank = (is_nothing(cell) or options.is_blank(cell)) and not options.is_kept(cell)
+            return "" if is_blank else tidy(from_text(cell))
+
+        return self.parsed(at, name)
+
 
 def guess_schema(
     claim: Claim, tool: str, split: int | None, named: Named, options: SheetOptions, is_first: bool
@@ -106,8 +130,8 @@ def guess_schema(
         is_headed = cells == "names" and _WEIGHT.fullmatch(letters_of(column.header))
         return bool(is_headed) and column.share(lambda cell: parse_number(cell) is not None) >= 0.5
 
-    checked, excluded = headed("checked"), headed("(is|to)?excluded?")
-    excluded = headed("exclu(ded?|sion)(reason)?") if excluded is None else excluded
+    checked = headed("checked")
+    excluded = take(lambda column: _EXCLUDED.fullmatch(letters_of(column.header))) or None
     box = headed("box") if options.boxes or tool == "review" else None
     review = {name: headed(letters_of(name)) for name in _REVIEW if tool == "review"}
     cells = {"one-hot": "ticks", "counts": "counts"}.get(options.format, claim.cells)
@@ -121,7 +145,7 @@ def guess_schema(
         chosen = _choose(table, [c for c in free if c.at in asked], cells, bool(claim.questions))
         labels = take(lambda column: column in chosen)
     take(lambda column: tool and column.at in claim.questions and column.role is not Role.METADATA)
-    people = [column for column in free if column.values and heads_people(column.header)]
+    people = [c for c in free if c.values and (heads_people(c.header) or c.at in claim.annotators)]
     if len(people) != len(labels):  # Else they pair off, as in rater_1, label_1, rater_2, label_2.
         people = sorted(people, key=lambda column: "reviewer" in words(column.header))[:1]
         is_wide = cells == "names" and len(labels) > 1
@@ -204,8 +228,8 @@ def _splits_in(table: Table, at: int) -> dict[str, str]:
     if not may_be or role_of(table.name(at)) is Role.LABEL:
         return {}
     cells = {cell for cell in set(table.column(at)) if not is_nothing(cell)}
-    if yes in (TRAIN, TEST) and None not in map(parse_tick, cells):
-        return {cell: TEST if parse_tick(cell) == (yes == TEST) else TRAIN for cell in cells}
+    if yes and header[1] != "valid" and None not in map(parse_tick, cells):  # Valid may mean sound.
+        return {c: yes if parse_tick(c) else TEST if yes == TRAIN else TRAIN for c in cells}
     plain = {TRAIN if is_unassigned(cell) else split_named(cell) for cell in cells}
     is_proven = "" not in plain and (is_headed or {TRAIN} < plain or (not header and TEST in plain))
     is_split = is_proven or "split" in header or (is_headed and TEST in plain)

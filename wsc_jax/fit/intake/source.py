@@ -3,13 +3,14 @@
 import csv
 import dataclasses
 import datetime
+import fnmatch
 import functools
 import io
 import itertools
 import re
 import sys
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,11 +19,10 @@ import chardet
 from wsc_jax.errors import UserError, check_choice
 from wsc_jax.fit.intake import records
 from wsc_jax.fit.intake.cells import format_classes
-from wsc_jax.fit.intake.headers import letters_of
 from wsc_jax.fit.intake.layout import lay_out
 from wsc_jax.fit.intake.options import SheetOptions
 from wsc_jax.fit.intake.paths import FileIndex
-from wsc_jax.fit.intake.spelling import spaced
+from wsc_jax.fit.intake.spelling import namesakes, spaced
 from wsc_jax.fit.intake.table import UNCALCULATED, Row, Table, limited, sample
 
 MAX_BYTES = 256 * 2**20  # of a file, also once it is unpacked
@@ -45,10 +45,15 @@ class Claim(NamedTuple):
     questions: Sequence[int] = ()  # the columns that may hold the answers, each to one question
     no_labels: Sequence[int] = ()  # the columns that are known to hold something else
     cells: str = "names"  # as in `Schema`
+    annotators: Sequence[int] = ()  # columns that say who answered, under other headers
     statuses: Sequence[int] = ()  # columns in which any remark rejects the row
     separators: tuple[str, ...] = ()  # of the classes in a cell, where the format fixes them
     boxes: Sequence[int] = ()  # the questions that were answered box by box
-    apart: frozenset[str] = frozenset()  # classes that the file lists, and that only look alike
+    apart: Collection[str] = ()  # classes that the file lists, and that only look alike
+
+    def led_by(self, at: int) -> "Claim":
+        """With only this question, unless one class for all, such as 'leaf', carries the others."""
+        return self._replace(questions=[at]) if len({*self.table.column(at)} - {""}) > 1 else self
 
 
 class Item(NamedTuple):
@@ -60,18 +65,22 @@ class Item(NamedTuple):
 
 
 def claim_items(items: Iterable[Item], boxes: str | None = None) -> Claim:
-    """A column for each question and field. `boxes` is how the questions about boxes start."""
+    """A column for each question and field. `boxes` is how the questions about boxes start.
+
+    People pick such classes from a list, so `a` and `A` are two.
+    """
     items = list(items)
     questions = list({question: None for item in items for question in item.answers})
     fields = records.table_of({"file": item.file} | item.fields for item in items)
+    classes: set[str] = set()
     for number, cells in fields.rows:
-        cells[1:1] = [
-            format_classes(dict.fromkeys(filter(None, (spaced(records.cell_of(n)) for n in names))))
-            for names in (items[number - 1].answers.get(question, ()) for question in questions)
-        ]
+        given = (items[number - 1].answers.get(question, ()) for question in questions)
+        answers = [[name for n in names if (name := spaced(records.cell_of(n)))] for names in given]
+        cells[1:1] = [format_classes(dict.fromkeys(names)) for names in answers]
+        classes.update(*answers)
     drawn = [at for at, q in enumerate(questions, 1) if boxes is not None and q.startswith(boxes)]
     table = Table(["file", *questions, *fields.header[1:]], fields.rows)
-    return Claim(table, 0, range(1, len(questions) + 1), boxes=drawn)
+    return Claim(table, 0, range(1, len(questions) + 1), boxes=drawn, apart=namesakes(classes))
 
 
 @dataclasses.dataclass
@@ -106,10 +115,9 @@ class Source:
         if self.data.startswith((_WORKBOOK, _PARQUET, _MATRIX)):
             return ""
         found = chardet.detect(self.data, max_bytes=MAX_BYTES, include_encodings=_ENCODINGS)
-        encoding = (found["encoding"] or "utf-8").lower()
-        is_assumed = not encoding.startswith("utf") and not self.options.encoding
-        if self.options.encoding and not (found["encoding"] and encoding.startswith("utf")):
-            encoding = self.options.encoding
+        is_unicode = (found["encoding"] or "").lower().startswith("utf")
+        named = "" if is_unicode else self.options.encoding
+        encoding = named or found["encoding"] or "utf-8"
         advice = "name its encoding with --encoding, such as cp1250, cp1251, shift_jis or gbk."
         try:
             text = self.data.decode(encoding)
@@ -117,8 +125,9 @@ class Source:
             raise UserError(
                 f"it is not {encoding} text ({error}). Save it as UTF-8, or {advice}"
             ) from None
-        if is_assumed and (word := re.search(r"\w{0,20}[^\0-\x7f]\w{0,20}", text)):
-            self.notes.append(f"It is read as cp1252. If {word[0]!r} looks wrong, {advice}")
+        if not (is_unicode or named or text.isascii()):
+            word = next(w[0] for w in re.finditer(r"[^\0- ,;]{1,40}", text) if not w[0].isascii())
+            self.notes.append(f"It is read as cp1252. If {word!r} looks wrong, {advice}")
         return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n").replace("\0", "")
 
     @functools.cached_property
@@ -157,14 +166,23 @@ class Source:
         table = records.table_of_document(self.document, self.index, self.notes)
         return dataclasses.replace(table, kind=kind)
 
-    def header_with(self, *names: str) -> Table | None:
-        """The table below a header that has these columns, if there is one."""
-        table, wanted = self.table, set(map(letters_of, names))
-        tops = [table.header] if table.header else [row.cells for row in table.rows[:20]]
-        for at, header in enumerate(tops, not table.header):
-            if wanted <= {letters_of(cell) for cell in header if len(cell) < 50}:
+    def header_with(self, *patterns: str) -> Table | None:
+        """The table below a header that has these columns, if there is one. `*` is any text."""
+        table, wanted = self.table, [re.sub(r"[ _]", "", name.lower()) for name in patterns]
+        for at, header, names in self._headers:
+            if all(fnmatch.filter(names, pattern) for pattern in wanted):
                 return dataclasses.replace(table, header=header, rows=table.rows[at:])
         return None
+
+    @functools.cached_property
+    def _headers(self) -> list[tuple[int, list[str], set[str]]]:
+        """Each row that may be the header: where the next one is, its cells, and those folded."""
+        table = self.table
+        tops = [table.header] if table.header else [row.cells for row in table.rows[:100]]
+        return [
+            (at, cells, {re.sub(r"[^\w:.]|_", "", cell.lower()) for cell in cells})
+            for at, cells in enumerate(tops, not table.header)
+        ]
 
     def sheet(self) -> Claim:
         """The table below its header, and its column of files."""
@@ -198,11 +216,11 @@ class Source:
         reader, number = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1
         try:
             for cells in reader:
-                below = "".join(cells).split("\n")[1:] if reader.line_num > number else []
-                parts = (p for line in below if delimiter in line for p in line.split(delimiter))
-                if below and any(self.index.find(part.strip()) for part in parts):
-                    raise csv.Error
-                yield Row(number, [sys.intern(cell.strip()) for cell in cells])
+                if reader.line_num > number:  # A cell of several lines may have swallowed rows.
+                    below = (line for line in "".join(cells).split("\n")[1:] if delimiter in line)
+                    if any(self.index.find(p.strip()) for b in below for p in b.split(delimiter)):
+                        raise csv.Error
+                yield Row(number, [*map(sys.intern, map(str.strip, cells))])
                 number = reader.line_num + 1
         except csv.Error:
             raise UserError(

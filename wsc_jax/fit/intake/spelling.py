@@ -17,12 +17,15 @@ _MISSING = re.compile(r"-?(nan|NaN|NAN)|NaT|<(NA|na)>|\\N|NULL|null|[(\[<](NULL|
 # Spreadsheets translate their errors. Most end in ! or ?, but "not available" often does not.
 _ERROR_IN_CAPITALS = re.compile(r"#[¡¿]?[^\W\d][\w/. ]*[!?]")
 _OTHER_ERROR = re.compile(
-    r"#(\w/\w( N/A)?|N[AV]|YOK|HIÁNYZIK|NENÍ_K_DISPOZICI|NEDOSTUPNÝ|GETTING_DATA)|Err:\d{3}",
+    r"#(\w/\w( N/A)?|N[AV]|YOK|HIÁNYZIK|NENÍ_K_DISPOZICI|NEDOSTUPNÝ|GETTING_DATA|###+)|Err:\d{3}",
     re.IGNORECASE,
 )
-_TICKED = "1 true t yes y x ✓ ✔ wahr ja vrai oui verdadero verdadeiro vero waar sí si истина да"
-_UNTICKED = "0 false f no n falsch nein faux non falso onwaar ложь нет"
+_TICKED = """1 true t yes y x ✓ ✔ ☑ ☒ ✅ wahr ja vrai oui verdadero verdadeiro vero waar sí si sim
+    tak истина да 是 はい"""
+_UNTICKED = """0 false f no n ☐ falsch nein nee nej faux non falso onwaar não
+    nie ложь нет 否 いいえ"""
 _TICKS = dict.fromkeys(_TICKED.split(), True) | dict.fromkeys(_UNTICKED.split(), False)
+_NOTHING = re.compile(r"[-\u2013\u2014]*|N\.?A\.?|[nN]/[aA]|n\.a\.|None")
 _NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?) ?(%?)", re.IGNORECASE)
 _PLACEHOLDERS = re.compile(r"[-?.]+|-1|n/?a|nan|none|null|unknown|unsure|unlabell?ed|skip|tbd")
 _JOINERS = re.compile(r"\s+(?:or|and)\s+|\s*[|,;/&+]\s*")
@@ -57,7 +60,7 @@ def cell_key(cell: str) -> str:
 
 def is_nothing(cell: str) -> bool:
     """Whether a cell that is not about a class is left open."""
-    return cell in ("", "NA", "N/A", "n/a", "None", "-") or is_missing_value(cell)
+    return bool(_NOTHING.fullmatch(cell)) or is_missing_value(cell)
 
 
 def is_missing_value(text: str) -> bool:
@@ -70,7 +73,7 @@ def is_missing_value(text: str) -> bool:
 def parse_tick(cell: str) -> bool | None:
     """None if the cell says neither yes nor no."""
     number = parse_number(cell)
-    return bool(number) if number in (0, 1) else _TICKS.get(cell_key(cell))
+    return bool(number) if number in (0, 1) else _TICKS.get(cell_key(cell).rstrip(".!\ufe0f"))
 
 
 def parse_number(cell: str) -> float | None:
@@ -116,15 +119,17 @@ def describe_merges(names: Mapping[str, str]) -> list[str]:
     return [f"Spellings are merged: {shown}{more}. To keep one apart, give --keep {merged[0]!r}."]
 
 
+def find_variants(names: Iterable[str]) -> dict[str, str]:
+    """The names that differ from an earlier one only in accents, punctuation or a plural s."""
+    first: dict[str, str] = {}
+    originals = {n: first.setdefault(key, n) for n in names if len(key := _letters(n)) > 2}
+    return {name: original for name, original in originals.items() if name != original}
+
+
 def find_misspellings(uses: Mapping[str, int]) -> dict[str, str]:
     """Classes that are probably a slip for a commoner one, and that one."""
     ranked = sorted(uses, key=lambda name: (-uses[name], len(name), name))
-    found = {}
-    by_letters: dict[str, str] = {}
-    for name in ranked:
-        letters = _letters(name)
-        if len(letters) > 2 and by_letters.setdefault(letters, name) != name:
-            found[name] = by_letters[letters]
+    found = find_variants(ranked)
     common = {_letters(name): name for name in reversed(ranked[:_MOST_COMPARED])}
     for name in ranked[-_MOST_COMPARED:]:
         letters = _letters(name)

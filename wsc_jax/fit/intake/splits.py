@@ -9,7 +9,7 @@ TRAIN, VAL, TEST = SPLITS = ("train", "val", "test")  # from the most trained on
 _WORDS = {
     **dict.fromkeys(("train", "training", "trainval"), TRAIN),
     **dict.fromkeys(("val", "valid", "validate", "validation", "dev"), VAL),
-    **dict.fromkeys(("test", "testing", "eval", "evaluation", "holdout"), TEST),
+    **dict.fromkeys(("test", "testing", "eval", "evaluation"), TEST),
 }
 _MORE_TO_TRAIN_ON = {"unlabeled", "unlabelled", "unsup", "unassigned", "extra"}
 _FILLERS = {"set", "data", "split", "image", "images", "img", "imgs", "public", "private"}
@@ -19,6 +19,7 @@ _FILLERS |= {"label", "labels", "annotations", "instances", "list", "metadata", 
 def _parse(name: str) -> tuple[str, tuple[str, ...]]:
     """The split that a name mentions, if just one, and its other words: seg_test is test, seg."""
     spread = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name)).casefold()
+    spread = re.sub(r"h[eo]ld[-_ ]?out", "test", spread)
     found = re.findall(r"[^\W\d_]+", re.sub(r"(?<=\w)set\b", "", spread))
     splits = {_WORDS[word] for word in found if word in _WORDS}
     if splits == {TRAIN, VAL}:
@@ -45,6 +46,16 @@ def split_in_cell(cell: str) -> str:
 def are_other_splits(first: str, second: str) -> bool:
     (one, rest), (other, other_rest) = _parse(first), _parse(second)
     return bool(one and other) and one != other and rest == other_rest
+
+
+def split_among(name: str, others: Iterable[str]) -> str:
+    """The split of a sheet such as test.csv, or pets_test.csv beside train.csv or pets.csv."""
+    split, rest = _parse(name)
+    is_paired = any(
+        other != split and (bool(other) or other_rest == rest)
+        for other, other_rest in map(_parse, others)
+    )
+    return split if is_paired or not rest else ""
 
 
 def find_split_folders(folders: Iterable[str]) -> dict[str, str]:

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from decimal import Context, Decimal
 
 from wsc_jax.errors import UserError
-from wsc_jax.fit.intake.spelling import cell_key, tidy
+from wsc_jax.fit.intake.spelling import cell_key, parse_tick, tidy
 
 # How Excel shortens each month in English, German, French, Spanish, Italian, Portuguese and Dutch.
 _MONTHS = (
@@ -16,14 +16,19 @@ _MONTHS = (
 )
 _MONTH = {name: at for at, names in enumerate(_MONTHS, 1) for name in names.split("|")}
 _WORD = rf"(?:{'|'.join(_MONTH)})\.?"
-_SHORT_DATE = rf"\d\d?(?:[-/]|\. ){_WORD}(?:[-/ ]\d+)?|{_WORD}[- ]\d\d|\d+月\d+日|[-\d]+ 00:00:00"
-_DATE = re.compile(
-    rf"({_SHORT_DATE})|\d{{1,4}}([-/.])\d\d?\2\d{{2,4}}|0\d:\d\d|\d\d?:\d\d:00", re.IGNORECASE
+_SHORT_DATE = (
+    rf"\d\d?(?:[-/.]|\. ){_WORD}(?:[-/ ]\d+)?|{_WORD}[- ]\d\d|\d+[月월] ?\d+[日일]"
+    r"|[-/.\d]+[ T]0?0:00(?::00)?"
 )
+_FULL_DATE = r"\d{1,4}([-/.])\d\d?\2\d{2,4}|\d{4}/\d\d?/\d"
+_DATE = re.compile(rf"({_SHORT_DATE})|{_FULL_DATE}|0\d:\d\d|\d\d?:\d\d:00", re.IGNORECASE)
+# A date in any other language or style, and the count of days that a workbook stores for one.
+_MAY_BE_DATE = re.compile(r"\d\d?\W+[^\W\d]{3,}\.?|[^\W\d]{3,}\W+\d\d?(\W+\d{4})?|\d\d?/\d\d?")
+_DAYS = re.compile(r"[2-5]\d{4}")
 _LIKE_A_DATE = re.compile(rf"\d{{1,4}}([-/.:]\d{{1,4}}){{1,2}}|{_WORD}[- ]?\d\d?", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d*)?(e[-+]?\d\d?)?", re.IGNORECASE)
 _ROUNDED = re.compile(r"\d([.,]\d+)?E\+(1[1-9]|[2-9]\d)", re.IGNORECASE)
-_DECIMAL_COMMA = re.compile(r"-?\d+,\d+")
+_DECIMAL_COMMA = re.compile(r"-?\d+,(?!000$)\d+")  # 2,000 is two thousand
 _SHOWN, _KEPT = Context(6), Context(15, "ROUND_DOWN")  # the digits of a long number
 
 
@@ -48,7 +53,7 @@ class Originals:
 
 
 def _parts(text: str) -> list[int]:
-    found = re.findall(r"\d+|[a-zäéû]+", text.lower().removesuffix(" 00:00:00"))
+    found = re.findall(r"\d+|[a-zäéû]+", re.sub(r"[ t]0?0:00(:00)?$", "", text.lower()))
     return [int(part) % 100 if part.isdecimal() else _MONTH.get(part, 0) for part in found]
 
 
@@ -87,15 +92,29 @@ def restore_classes(
 ) -> dict[str, tuple[str]]:
     """The class that each changed label cell was. Stops where there is not just one."""
     originals, restored = Originals(known), {}
+    keys = set(map(cell_key, known))
     cells = [cell for cell in rows if cell not in known]
     pairs = {cell: cell.split(",") for cell in cells if _DECIMAL_COMMA.fullmatch(cell)}
     wholes = {*rows, *known, *(whole for whole, _ in pairs.values())}
     has_lists = any(cell.count(",") > 1 for cell in cells)
     may_be_sets = any(decimals in wholes for _, decimals in pairs.values())
+    as_saved = {name.encode("cp1252", "replace").decode("cp1252"): name for name in sorted(known)}
+    garbled = {name.encode(errors="replace").decode("cp1252", "replace"): name for name in known}
+    truths = {parse_tick(name): name for name in known if name.lower() in ("true", "false")}
+    numbers = {part for name in known if _LIKE_A_DATE.fullmatch(name) for part in _parts(name)}
     is_all_dates = all(map(_DATE.fullmatch, cells)) and not known
     for cell in cells:
         row, names = rows[cell][0], originals.of(cell)
-        if cell in pairs and has_decimal_commas and not (names or has_lists):
+        if cell in garbled:  # It opened UTF-8 as cp1252.
+            names = [garbled[cell]]
+        elif cell.isupper() and cell[3:] and parse_tick(cell) in truths:  # as WAHR for true
+            names = [truths[parse_tick(cell)]]
+        elif cell in as_saved and "?" in cell:
+            raise UserError(
+                f"row {row}: {cell!r} may be {as_saved[cell]!r}, saved in an encoding that lacks "
+                "its letters. Save it as CSV UTF-8, or give the cell to --blank or --keep."
+            )
+        elif cell in pairs and has_decimal_commas and not (names or has_lists):
             if may_be_sets:
                 raise UserError(
                     f"row {row}: {cell!r} could be two classes, or a number with a decimal comma. "
@@ -103,6 +122,9 @@ def restore_classes(
                 )
             names = [tidy(cell.replace(",", "."))]
         what = damage_to(cell) or ("a date" if _DATE.fullmatch(cell) and not is_all_dates else "")
+        shares_a_number = _MAY_BE_DATE.fullmatch(cell) and numbers & set(_parts(cell)) - {0}
+        if (shares_a_number or (numbers and _DAYS.fullmatch(cell))) and cell_key(cell) not in keys:
+            what = "a date"
         if len(names) == 1:
             restored[cell] = (names[0],)
         elif names:

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from wsc_jax.answers import Answers, Review
+from wsc_jax.fit.intake import spelling
 from wsc_jax.fit.intake.schema import Sheet
-from wsc_jax.fit.intake.spelling import cell_key, choose_spellings, class_key, describe_merges, tidy
+from wsc_jax.fit.intake.spelling import cell_key, class_key, tidy
 from wsc_jax.fit.intake.splits import SPLITS
 
 
@@ -51,6 +52,17 @@ class Reading:
     def class_names(self) -> set[str]:
         return set(self.classes).union(*{statement.classes for statement in self.statements})
 
+    def take_marks(self, later: "Reading") -> None:
+        """Adds all that a later sheet says besides its answers and its review."""
+        sets = ("covered", "checked", "cleared", "apart", "flags")
+        for part in (*sets, "splits", "excluded", "groups", "chosen"):
+            getattr(self, part).update(getattr(later, part))
+        for hint, cells in later.hints.items():
+            self.hints.setdefault(hint, {}).update(cells)
+        self.missing = later.missing | self.missing
+        self.classes += later.classes
+        self.sheets += later.sheets
+
     def add_splits(self, splits: Iterable[tuple[str, str]]) -> None:
         """An image that is said to be in two splits goes to the one that is trained on least."""
         moved = {}
@@ -83,10 +95,10 @@ def tabulate(
     now = once_each(s for s in reading.statements if s.classes and s.file in rows)
     spellings = collections.Counter(name for statement in now for name in statement.classes)
     spellings.update(dict.fromkeys(reading.classes, 0))
-    names = choose_spellings(spellings, reading.apart)
+    names = spelling.choose_spellings(spellings, reading.apart)
     uses = dict.fromkeys(sorted(set(names.values())), 0)
-    for spelling, count in spellings.items():
-        uses[names[spelling]] += count
+    for spelled_as, count in spellings.items():
+        uses[names[spelled_as]] += count
     ids = {name: position for position, name in enumerate(uses)}
     ids = {class_key(s): ids[name] for s, name in names.items()} | {s: ids[names[s]] for s in names}
     before = once_each(statement for statement in reading.before if statement.file in rows)
@@ -103,22 +115,27 @@ def tabulate(
         # A review may have removed a class, such as a misspelt one. An answer that named only that
         # was wrong, so it becomes every class but those that its image has now.
         right = {s.file: s.classes for s in now} if not all(sets.values()) else {}
-        pairs = [
-            (s, sets[s.classes] or {*range(len(uses))} - {ids[n] for n in right.get(s.file, ())})
-            for s in sorted(statements, key=lambda statement: rows[statement.file])
-        ]
-        kept = [statement for statement, classes in pairs if classes]
+        every = set(range(len(uses)))
+
+        def classes_of(s: Statement) -> set[int]:
+            return sets[s.classes] or every - {ids[name] for name in right.get(s.file, ())}
+
+        kept = sorted(filter(classes_of, statements), key=lambda statement: rows[statement.file])
         return Answers.from_sets(
             (len(files), len(uses)),
             [rows[statement.file] for statement in kept],
-            (classes for _, classes in pairs if classes),
+            map(classes_of, kept),
             [positions[cell_key(statement.annotator)] for statement in kept],
             [statement.votes for statement in kept],
             annotators,
         )
 
     answers, review = table(now), None
-    reading.notes += describe_merges(names)
+    reading.notes += spelling.describe_merges(names)
+    reading.notes += [
+        f"The annotators {name!r} and {other!r} are read as two people. Spell one person alike."
+        for name, other in list(spelling.find_variants(annotators).items())[:5]
+    ]
     if len(several := answers.row[answers.sizes > 1]):
         reading.notes.append(
             f"Answers with several classes are read as 'one of these': {len(several):,}, such as "

@@ -82,11 +82,13 @@ class Table:
         columns, hint = self.describe(range(self.width)), suggestion(wanted, self.header)
         return UserError(f"--{flag}-column is {wanted!r}, but the columns are {columns}.{hint}")
 
+    def row_of(self, at: int, cell: str) -> int:
+        return self.rows[self.column(at).index(cell)].number
+
     def bad_cell(self, at: int, cell: str, problem: str) -> UserError:
-        number = self.rows[self.column(at).index(cell)].number
         return UserError(
-            f"row {number}: {cell[:80]!r} in the column {self.describe([at])} {problem}. "
-            "Change it, or leave the column out with --ignore-column."
+            f"row {self.row_of(at, cell)}: {cell[:80]!r} in the column {self.describe([at])} "
+            f"{problem}. Change it, or leave the column out with --ignore-column."
         )
 
 
@@ -94,13 +96,14 @@ def limited(rows: Iterable[Row], spare: int = ROOM_FOR_HEADERS) -> list[Row]:
     """The rows that are not blank. Reading stops as soon as they pass a limit."""
     kept, most = [], MAX_ROWS + spare
     for row in rows:
-        if len(row.cells) > MAX_COLUMNS and any(row.cells[MAX_COLUMNS:]):
-            raise UserError(
-                f"row {row.number} is over the limit of {MAX_COLUMNS:,} columns. "
-                "Keep only the file and label columns."
-            )
-        if any(row.cells):
-            del row.cells[MAX_COLUMNS:]
+        if len(cells := row.cells) > MAX_COLUMNS:
+            if any(cells[MAX_COLUMNS:]):
+                raise UserError(
+                    f"row {row.number} is over the limit of {MAX_COLUMNS:,} columns. "
+                    "Keep only the file and label columns."
+                )
+            del cells[MAX_COLUMNS:]
+        if any(cells):
             kept.append(row)
         if len(kept) > most:
             raise UserError(f"it is over the limit of {MAX_ROWS:,} rows. Use a part of it.")

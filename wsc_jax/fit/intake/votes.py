@@ -16,13 +16,15 @@ from wsc_jax.fit.intake.options import SheetOptions
 from wsc_jax.fit.intake.schema import Sheet
 from wsc_jax.fit.intake.source import Claim
 from wsc_jax.fit.intake.spelling import cell_key, is_nothing, parse_number, parse_tick
-from wsc_jax.fit.intake.statements import Reading, Statement
+from wsc_jax.fit.intake.statements import Reading, Statement, once_each
 from wsc_jax.store.tables import from_text
 
 MAX_CLASSES = 10_000
 _LONELY_CLASSES = 50  # more labels than this that nearly all differ are ids
 _REJECTS = re.compile(r"rejected|skipped|cancell?ed|not(approved|accepted)")
-_STAGES = {"approved", "accepted", "submitted", "completed", "done", "ok", "pending", "inreview"}
+_STAGES = re.compile(
+    rf"approved|accepted|submitted|completed|done|ok|pending|inreview|{_REJECTS.pattern}"
+)
 _PREFIX = re.compile(r"(?i)(labels?|class|category|votes?|count)[_ .:]+|(answer|output)[.:](.*\.)?")
 _BUTTON = re.compile(r"(?<=[.:])([^.]+)\.(on|\1)$")  # as MTurk heads one
 _Entry = tuple[int, str, str, float]  # a row's position, its label cell, the annotator, the votes
@@ -35,7 +37,9 @@ def read_votes(
     """Fills `reading`. `known` has the classes of the earlier sheets and of the flags."""
     _, table, schema, files = sheet
     counts = _accepted(sheet, claim, reading.notes)
-    found = _named_entries(sheet) if schema.cells == "names" else _class_entries(sheet, reading)
+    people = [sheet.names(at, options) for at in schema.annotators or (None,)]
+    is_named = schema.cells == "names"
+    found = _named_entries(sheet, people) if is_named else _class_entries(sheet, people[0], reading)
     entries = [entry for entry in found if counts[entry[0]]]
     if unweighted := sum(not votes for *_, votes in entries):
         reading.notes.append(
@@ -51,12 +55,13 @@ def read_votes(
     uses.pop("", None)
     separators = () if schema.tool == "review" else options.separators or claim.separators
     has_commas = table.delimiter in ";\t" and "," not in separators  # Excel's, with decimal commas
-    restored = spreadsheets.restore_classes(uses, known, has_commas, reading.notes)
+    filled = {cell: rows for cell, rows in uses.items() if not options.is_blank(cell)}
+    restored = spreadsheets.restore_classes(filled, known, has_commas, reading.notes)
     options = dataclasses.replace(options, separators=separators)
     rest = {cell: rows for cell, rows in uses.items() if cell not in restored}
     classes = {"": (), **restored, **split_cells(rest, options, reading.notes, table.delimiter)}
 
-    is_checked = sheet.parsed(schema.checked, parse_tick)
+    is_checked = sheet.ticks(schema.checked)
     reading.checked = {files[at] for at, cell, *_ in entries if is_checked[at] and classes[cell]}
     reading.cleared = set(compress(files, is_checked)) - reading.checked
     # A checked label settles its image, so the other rows about that image no longer count.
@@ -68,7 +73,8 @@ def read_votes(
     reading.covered = set(compress(files, counts)) if schema.labels else set()
     _check_classes(sheet, reading.statements, known)
     is_drawn = options.boxes is None and not set(schema.labels).isdisjoint(claim.boxes)
-    if is_drawn and (several := next((s.file for s in reading.statements if s.classes[1:]), "")):
+    drawn = once_each(reading.statements) if is_drawn else []
+    if several := next((statement.file for statement in drawn if statement.classes[1:]), ""):
         raise UserError(
             f"{several} has boxes of several classes. Give --boxes to check each box's class, or "
             "--whole-images if each image has one true class among its boxes'. Several true "
@@ -79,10 +85,14 @@ def read_votes(
 
 
 def _check_classes(sheet: Sheet, statements: list[Statement], known: set[str]) -> None:
-    pairs = {(file, name) for file, classes, *_ in statements for name in classes}
-    images = collections.Counter(name for _, name in pairs)
-    lonely = sum(count == 1 and name not in known for name, count in images.items())
-    is_ids = sheet.schema.tool != "review" and lonely > max(_LONELY_CLASSES, 0.9 * len(pairs))
+    images = collections.defaultdict(list)
+    for statement in statements:
+        for name in statement.classes:
+            images[name].append(statement.file)
+    sizes = {name: len(set(files)) for name, files in images.items()}
+    lonely = sum(size == 1 and name not in known for name, size in sizes.items())
+    most = max(_LONELY_CLASSES, 0.9 * sum(sizes.values()))
+    is_ids = sheet.schema.tool != "review" and lonely > most
     if is_ids or len(set(map(cell_key, images))) > MAX_CLASSES:
         raise UserError(
             f"the column {sheet.table.describe(sheet.schema.labels)} gives {len(images):,} "
@@ -102,13 +112,12 @@ def _read_review(sheet: Sheet, classes: _Classes, reading: Reading) -> None:
         return number
 
     before = dict(zip(files, sheet.parsed(at("label_before"), classes.get), strict=True))
-    reading.reviewed = set(compress(files, sheet.parsed(at("reviewed"), parse_tick)))
+    reading.reviewed = set(compress(files, sheet.ticks(at("reviewed"))))
     reading.before = [Statement(file, before[file]) for file in reading.reviewed if before[file]]
     chances = sheet.parsed(at("draw_chance"), chance)
     reading.chances = dict(compress(zip(files, chances, strict=True), chances))
     if "chosen" in schema.review:
-        chosen = map(bool, sheet.parsed(at("chosen"), parse_tick))
-        reading.chosen = dict(zip(files, chosen, strict=True))
+        reading.chosen = dict(zip(files, sheet.ticks(at("chosen")), strict=True))
     else:
         labeled = reading.reviewed & reading.checked
         reading.chosen = {file: True for file in labeled if not before[file]}
@@ -131,14 +140,16 @@ def _accepted(sheet: Sheet, claim: Claim, notes: list[str]) -> list[bool]:
             rejects = [cell for cell in cells if parse_tick(cell) is not False]
         elif header.endswith("status"):
             rejects = [cell for cell in cells if _REJECTS.match(letters_of(cell))]
+        elif header.endswith(("approved", "accepted")):
+            rejects = [cell for cell in cells if parse_tick(cell) is False]
         else:
-            rejecting = not header.endswith(("approved", "accepted"))
-            rejects = [cell for cell in cells if parse_tick(cell) is rejecting]
-        others = [cell for cell in cells if cell not in rejects and letters_of(cell) not in _STAGES]
+            rejects = sorted(set(compress(sheet.column(at), sheet.ticks(at))))
+        others = [cell for cell in cells if not _STAGES.fullmatch(letters_of(cell))]
         if header == "status" and rejects and others:
             raise UserError(
-                f"the column {column} holds {rejects[0]!r} beside {others[0]!r}, so it may not be "
-                "about the answers. Head it review_status if it is, or give --ignore-column status."
+                f"the column {column} holds {rejects[0]!r}, but {others[0]!r} is no stage of a "
+                "review. Head it review_status if it is about the answers, or give "
+                "--ignore-column status."
             )
         if rejects:
             is_rejected = sheet.parsed(at, set(rejects).__contains__)
@@ -148,13 +159,6 @@ def _accepted(sheet: Sheet, claim: Claim, notes: list[str]) -> list[bool]:
                 f"{sum(is_rejected):,}. To count them, give --ignore-column {column}."
             )
     return accepted
-
-
-def _people(sheet: Sheet, position: int) -> list[str]:
-    """Who wrote each row's cell in the label column at this position."""
-    columns = sheet.schema.annotators or (None,)
-    at = columns[min(position, len(columns) - 1)]
-    return sheet.parsed(at, lambda cell: "" if spelling.is_missing_value(cell) else cell)
 
 
 def _numbers(sheet: Sheet, at: Any, parse: Callable[[str], Any]) -> list[float | None]:
@@ -169,12 +173,12 @@ def _numbers(sheet: Sheet, at: Any, parse: Callable[[str], Any]) -> list[float |
     return sheet.parsed(at, number)
 
 
-def _named_entries(sheet: Sheet) -> Iterator[_Entry]:
+def _named_entries(sheet: Sheet, people: list[list[str]]) -> Iterator[_Entry]:
     """An entry for each cell of the label columns. A named person's blank takes an answer back."""
     _, table, schema, _ = sheet
     digits = {at: re.sub(r"\D", "", table.name(at)) for at in (*schema.labels, *schema.weights)}
     for position, at in enumerate(schema.labels):
-        title, names = table.name(at), _people(sheet, position)
+        title, names = table.name(at), people[min(position, len(people) - 1)]
         title = title if title and table.header.count(title) == 1 else f"column {at + 1}"
         is_own = len(schema.labels) > 1 or role_of(title) is Role.ANSWER  # one person's column
         if is_own and len(schema.annotators) != len(schema.labels):
@@ -185,12 +189,12 @@ def _named_entries(sheet: Sheet) -> Iterator[_Entry]:
         # On a scale such as 1 to 5, the surest answer is still one vote.
         is_votes = weight is None or "vote" in letters_of(table.name(weight))
         scale = 1 if is_votes else max([1, *filter(None, numbers)])
-        votes = [1.0 if number is None else number / scale for number in numbers]
+        votes = (1.0 if number is None else number / scale for number in numbers)
         entries = zip(range(len(names)), sheet.column(at), names, votes, strict=True)
         yield from (entry for entry in entries if entry[1] or entry[2])
 
 
-def _class_entries(sheet: Sheet, reading: Reading) -> Iterator[_Entry]:
+def _class_entries(sheet: Sheet, people: list[str], reading: Reading) -> Iterator[_Entry]:
     """A row's ticked classes are one answer. Each count is an answer with that many votes."""
     _, table, schema, files = sheet
     names = [_BUTTON.sub(r"\1", spelling.tidy(from_text(table.name(at)))) for at in schema.labels]
@@ -204,7 +208,7 @@ def _class_entries(sheet: Sheet, reading: Reading) -> Iterator[_Entry]:
         numbers = _numbers(sheet, at, parse_tick if schema.cells == "ticks" else parse_number)
         for row in compress(range(len(files)), numbers):
             given[row][name] = numbers[row]
-    people, cell = _people(sheet, 0), functools.cache(format_classes)
+    cell = functools.cache(format_classes)
     if schema.cells == "ticks":
         return ((row, cell(tuple(given[row])), people[row], 1.0) for row in sorted(given))
     rows = {tuple(table.rows[row].cells): row for row in sorted(given)}.values()  # once each

@@ -7,6 +7,7 @@ from wsc_jax.fit.intake.source import Claim, Source
 
 _SIGNATURES = (
     ("WorkerId", "AssignmentStatus"),
+    ("INPUT:*", "OUTPUT:*"),
     ("ASSIGNMENT:worker_id",),
     ("ImageID", "LabelName", "Confidence"),
 )
@@ -27,11 +28,15 @@ def read(source: Source) -> Claim | None:
     are_buttons = len(answers) > 1 and set().union(*rows) <= {"true", "false", ""}
     has_one_name = len({table.name(at).split(".")[:2][-1] for at in answers}) == 1
     are_buttons &= has_one_name or all(row.count("true") == 1 for row in rows if any(row))
+    is_open_images = bool(table.headed("LabelName"))
     return Claim(
         table,
         file,
         answers,
+        no_labels=[at for at in named if re.match(r"(?i)(input|golden|hint)[.:]", table.path(at))],
         cells="ticks" if are_buttons and not source.options.label_columns else "names",
+        annotators=table.headed("Source") * is_open_images,  # so its labels are one answer
         statuses=table.headed("Reject"),  # where the requester of an MTurk batch writes a reason
-        separators=("|",) * bool(table.headed("LabelName")),  # Its classes are such as /m/01yrx.
+        separators=("|",) * is_open_images,  # Its classes are such as /m/01yrx.
+        boxes=answers if table.headed("XMin") else (),
     )

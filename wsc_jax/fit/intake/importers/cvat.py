@@ -10,8 +10,7 @@ from xml.etree import ElementTree
 
 from wsc_jax.errors import UserError
 from wsc_jax.fit.intake.source import Claim, Item, Source, claim_items
-from wsc_jax.fit.intake.spelling import namesakes
-from wsc_jax.fit.intake.splits import split_named
+from wsc_jax.fit.intake.splits import split_in_cell
 
 _SYNSETS = "synsets.txt"
 # A name with spaces has quotes around it, but not around its extension.
@@ -42,10 +41,10 @@ def read(source: Source) -> Claim | None:
                         f"{_SYNSETS}. Use the files of one export, or give --format sheet."
                     )
                 if match:
-                    fields = {"split": split_named(file.stem) * is_export}
+                    fields = {"split": split_in_cell(file.stem) * is_export}
                     yield Item(match[3] or match[1] + match[2], {"label": classes}, fields)
 
-    return claim_items(items())._replace(apart=frozenset(namesakes(names.values())))
+    return claim_items(items())
 
 
 def _read_xml(text: str) -> Claim:
@@ -59,13 +58,15 @@ def _read_xml(text: str) -> Claim:
     has_tags = any(image.findall("tag") for image in images)
 
     def item(image: ElementTree.Element) -> Item:
-        marks = image.findall("tag[@label]" if has_tags else "*[@label]")
+        tags, shapes = image.findall("tag[@label]"), image.findall("*[@label]")
+        marks = tags if has_tags else shapes
         answers = {"label": [mark.attrib["label"] for mark in marks]}
+        if has_tags:
+            answers["shapes"] = [shape.attrib["label"] for shape in shapes if shape.tag != "tag"]
         for attribute in (inner for mark in marks for inner in mark.findall("attribute[@name]")):
-            answers.setdefault(attribute.attrib["name"], []).append(attribute.text or "")
-        fields = {"split": split_named(image.attrib.pop("subset", "")), "image": image.attrib}
+            value = (attribute.text or "").replace("__undefined__", "")  # its word for no choice
+            answers.setdefault(f"attributes.{attribute.attrib['name']}", []).append(value)
+        fields = {"split": split_in_cell(image.attrib.pop("subset", "")), "image": image.attrib}
         return Item(image.attrib["name"], answers, fields)
 
-    claim = claim_items(map(item, images), boxes=None if has_tags else "")
-    # One label for all, such as 'leaf', is there to carry the attributes.
-    return claim._replace(questions=[1]) if len({*claim.table.column(1)} - {""}) > 1 else claim
+    return claim_items(map(item, images), boxes="shapes" if has_tags else "").led_by(1)

@@ -12,7 +12,7 @@ from wsc_jax.fit.intake.cells import format_classes
 from wsc_jax.fit.intake.headers import letters_of
 from wsc_jax.fit.intake.nested import load
 from wsc_jax.fit.intake.paths import has_image_suffix
-from wsc_jax.fit.intake.records import Record, cell_of, table_of
+from wsc_jax.fit.intake.records import Record, cell_of, is_records, table_of
 from wsc_jax.fit.intake.source import Claim, Source
 from wsc_jax.fit.intake.spelling import class_key
 from wsc_jax.fit.intake.table import Row, Table, sample
@@ -25,7 +25,7 @@ _ClassPath = tuple[str, ...]  # from the top of a hierarchy
 
 def read(source: Source) -> Claim | None:
     tasks = [task for task in source.records("data") if isinstance(task["data"], dict)]
-    if any("annotations" in task or "completions" in task for task in tasks):
+    if any(task.keys() & {"annotations", "completions", "predictions"} for task in tasks):
         table, file = table_of(r for task in tasks for r in _annotations(task, source)), 0
     elif source.header_with("annotation_id", "annotator", "lead_time") or any(
         cell.startswith('[{"taxonomy"') for row in sample(source.table.rows) for cell in row.cells
@@ -43,13 +43,14 @@ def read(source: Source) -> Claim | None:
     for at in sorted(set(range(len(header))) - aside):
         values = {cell: load(table, at, cell) for cell in dict.fromkeys(table.column(at))}
         keys = {key for value in values.values() for key, _ in _results(value)}
+        is_drawn = any(map(_is_drawn, values.values())) or any(k.endswith("labels") for k in keys)
         level = next((n for n in _LEVELS if f"{header[at]}.{n}" in options.label_columns), "")
         paths |= {at: f"{header[at]}.{level}"} if level else {}
         cells = _class_cells(table, at, values, level)
         for row in rows:
             row.cells[at] = cells[row.cells[at]]
-        questions += [at] * (not keys or not keys.isdisjoint(("choices", "taxonomy")))
-        boxes += [at] * any(key.endswith("labels") for key in keys)
+        if not keys or keys - {"rating", "number", "text"}:
+            (boxes if is_drawn else questions).append(at)
     if not (questions or boxes or options.label_columns):
         raise UserError(
             "it has no answers to a Choices tag or a Taxonomy tag. Name one with --label-column."
@@ -63,6 +64,12 @@ def _annotations(task: Record, source: Source) -> Iterator[Record]:
     """The rows of the CSV, in which each tag is a column."""
     texts = [value for value in task["data"].values() if isinstance(value, str)]
     file = max(texts, key=lambda t: (has_image_suffix(t), bool(source.index.find(t))), default="")
+    images = {match.file for text in texts for match in source.index.find(text)[:1]}
+    if len(images) > 1 and sum(map(has_image_suffix, texts)) > 1 and not source.options.file_column:
+        raise UserError(
+            f"a task shows several images, {min(images)} and {max(images)}. Name the key of its "
+            "data that the answers are about with --file-column."
+        )
     for annotation in task.get("annotations") or task.get("completions") or [{}]:
         person = annotation.get("completed_by")
         person = person.get("email") or person.get("id") if isinstance(person, dict) else person
@@ -84,6 +91,11 @@ def _results(value: Any) -> Iterator[tuple[str, Any]]:
     for item in value if isinstance(value, list) else [value]:
         keys = filter(_RESULT.fullmatch, item) if isinstance(item, dict) else ()
         yield from ((key, item[key]) for key in itertools.islice(keys, 1))
+
+
+def _is_drawn(value: Any) -> bool:
+    """A choice about one region repeats the region's place."""
+    return is_records(value) and any("x" in item or "points" in item for item in value)
 
 
 def _picked(value: Any) -> Iterator[_ClassPath]:

@@ -25,7 +25,8 @@ def read(source: Source) -> Claim | None:
             for row in table.rows:
                 given[row.cell(file)].append((place, load(table, at, row.cell(at)) or {}))
     items = (_item(file, given[file], project.get("_via_attributes", {})) for file in given)
-    return claim_items(items, boxes="region") if given else None
+    # A value may be typed, so letter case makes no new class.
+    return claim_items(items, boxes="region")._replace(apart=()) if given else None
 
 
 def _item(file: str, given: list[tuple[str, Record]], defined: Record) -> Item:
