@@ -125,15 +125,16 @@ def _clearest(
     evidence = earlier.evidence(answers) if shares_rows else None
     stride = -(-len(answers) * answers.num_classes // (16 * MOST_VALUES))
     answers = answers.where(answers.row % stride == 0) if stride > 1 else answers
+    # The features alone say which half, or a mistake that several people share would be left out.
     belief = logits[answers.row]
-    if evidence is not None:
-        own = np.minimum(answers.votes, 1).astype(np.float32)[:, None]
-        belief += evidence[answers.row] - own * np.log(earlier.likelihood(answers))
     best = belief.argmax(axis=1)
     top_two = np.partition(belief, -2, axis=1)[:, -2:]
     order = np.lexsort((top_two[:, 0] - top_two[:, 1], best))
     counts = np.bincount(best)
     rank = np.argsort(order) - (np.cumsum(counts) - counts)[best]
+    if evidence is not None:
+        own = np.minimum(answers.votes, 1).astype(np.float32)[:, None]
+        belief += evidence[answers.row] - own * np.log(earlier.likelihood(answers))
     is_surer = (rank < counts[best] / 2) | (softmax(belief).max(axis=1) > sure)
     return answers.where(is_surer), belief[is_surer]
 
