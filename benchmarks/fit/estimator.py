@@ -47,7 +47,7 @@ from benchmarks.helpers.peers import (
 )
 from wsc_jax import WeakLabelClassifier, embed, label_next
 from wsc_jax.data.sources.cifar_n import read_human_labels
-from wsc_jax.images.files import list_images
+from wsc_jax.images.listing import list_images
 
 TRAIN = 10_000
 # The data set, how its labels are made, and at what rate. Noise redraws a label from all classes.

@@ -23,7 +23,8 @@ class MeanColour(Extractor):
 def small_run(decoding=DEFAULT, draft=False, **changes):
     """Its head has a Gaussian kernel too. Greys are familiar to it."""
     run, rng = FittedRun.__new__(FittedRun), np.random.default_rng(0)
-    parts = (np.full(3, 128), np.eye(3) / 10, np.zeros(3), np.full(3, 0.01), np.eye(3), np.eye(3))
+    parts = (np.full(3, 128), np.eye(3) / 10, np.zeros(3), np.full(3, 0.01))
+    parts += (np.eye(3, 4), np.eye(3))
     extractor = MeanColour(Pretrained("", {}, (), ()), 4, decoding=decoding, draft=draft)
     members = {
         **{"extractors": (extractor,), "_extractor": extractor, "example_shape": (4, 4, 3)},

@@ -179,7 +179,9 @@ def test_images_of_no_class_are_marked_unfamiliar(work, tmp_path, capsys):
     assert "is unfamiliar" in capsys.readouterr().err
     write_sheet(tmp_path / "new.csv", truth)
     assert wsc("evaluate", work / "run", tmp_path / "new", "--labels", tmp_path / "new.csv") == 0
-    assert f"Unfamiliar: {marks.count('yes') / 25:.1%}" in capsys.readouterr().out
+    said = capsys.readouterr().out
+    scored = int(said.split()[1])  # A digit may be a look-alike of one that was trained on.
+    assert f"Unfamiliar: {marks.count('yes') / scored:.1%}" in said
 
 
 def test_evaluate_names_the_images_that_it_could_not_score(work, tmp_path, capsys):

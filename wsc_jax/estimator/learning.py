@@ -111,8 +111,6 @@ def judge_predictions(
     probabilities: np.ndarray,
     answers: Answers,
     trusted: np.ndarray | None = None,
-    *,
-    groups: np.ndarray | None = None,
     review: Review | None = None,
 ) -> Judged:
     """What another model's probabilities `[N, C]`, which never saw a row's group, say.

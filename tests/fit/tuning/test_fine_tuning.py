@@ -60,7 +60,7 @@ def spy_on_training(monkeypatch):
         return params, np.ones(2)
 
     def logits(self, params, tokens, rows):
-        return np.eye(2, dtype=np.float32)[rows // 24]
+        return np.eye(2, dtype=np.float32)[1 - rows // 24]
 
     monkeypatch.setattr(training.LastBlocks, "train", train)
     monkeypatch.setattr(training.LastBlocks, "logits", logits)
@@ -110,7 +110,7 @@ def test_no_judge_learns_anything_from_the_groups_that_it_judges(data, tmp_path,
         assert not {*rows // 2} & {*judged // 2}
     # A test image or a blank one whose group was trained on is left to a judge too.
     crossing = np.array([2, 5, 47])
-    assert (tuned.learnt.predicted[crossing] == crossing // 24).all()
+    assert (tuned.learnt.predicted[crossing] == 1 - crossing // 24).all()
 
     # With other labels in its fold, the first judge starts and ends in the same place.
     answers, folds = data.folder.answers, judging.deal_folds(data.taught, data.groups, 3, 0)

@@ -62,7 +62,7 @@ def describe(findings: Findings, page: str, table: str) -> str:
 def headline(findings: Findings) -> str:
     """A model can bound the share of wrong labels. Only a person's checks can tell it."""
     if not findings.counted.any():
-        return "No image has a label."
+        return "No image has a label." + f" {findings.caution}" * findings.has_model
     if checked := findings.checked_rate:
         known = _about_the_check(checked)
     elif not findings.has_model:

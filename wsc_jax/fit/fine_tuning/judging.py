@@ -105,9 +105,7 @@ def fine_tune(
 
     logger.info(f"Fine-tuning the final model on {len(rows):,} images.")
     logits[is_seen] *= comparison.sharpness
-    judged = judge_predictions(
-        softmax(logits, axis=1), data.taught, data.folder.checked, groups=data.groups
-    )
+    judged = judge_predictions(softmax(logits, axis=1), data.taught, data.folder.checked)
     targets, rng = judged.verdict.posterior, np.random.default_rng(data.seed)
     params, losses = model.train(_mean(judges), tokens, rows, targets, offsets, options.epochs, rng)
     weights, linear = model.parted(params)
@@ -122,9 +120,7 @@ def fine_tune(
 
 def _as_judged_by(logits: np.ndarray, head: Head, data: LabeledFeatures, learnt: Learnt) -> Learnt:
     probabilities, folder = softmax(logits, axis=1), data.folder
-    judged = judge_predictions(
-        probabilities, data.answers, folder.checked, groups=data.groups, review=folder.review
-    )
+    judged = judge_predictions(probabilities, data.answers, folder.checked, review=folder.review)
     model = {"head": head, "probabilities": probabilities, "predicted": logits.argmax(axis=1)}
     return dataclasses.replace(learnt, **vars(judged), **model)
 
