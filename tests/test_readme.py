@@ -22,21 +22,25 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 @pytest.mark.usefixtures("in_a_new_folder")
 def test_the_readme_runs(tmp_path, monkeypatch):
     rng, labels = np.random.default_rng(0), {f"{NAMES[n % 3]}/{n}.jpg": n % 3 for n in range(30)}
-    for file, kind in {**labels, "../new_photos/new.jpg": 2}.items():
+    for file, kind in (labels | {f"../new_photos/{n}.jpg": n % 3 for n in range(9)}).items():
         Path("photos", file).parent.mkdir(parents=True, exist_ok=True)
         shape(kind, rng).convert("RGB").save(Path("photos", file))
     write_sheet(Path("labels.csv"), {file: NAMES[kind] for file, kind in labels.items()})
+    write_sheet(Path("first-labels.csv"), {f"{n}.jpg": NAMES[n % 3] for n in range(6)})
+    Path("review-1.csv").write_text("file,label,checked,excluded\ndaisy/0.jpg,daisy,,yes\n")
     monkeypatch.setattr(wsc_jax, "embed", functools.partial(wsc_jax.embed, image_size=56))
     cifar = {"data.dir": write_layout("cifar10", tmp_path / "tfds")["dir"], "batch_size": 8}
     cifar |= {"data.train_size": 16, "data.test_size": 8, "augment.policy": "none"}
-    sizes = {"fit": ["--image-size", "56"], "predict": []}
+    sizes = {"fit": ["--image-size", "56"], "predict": [], "clean": []}
 
     variables, _ = run_page(
         "README.md",
         prepare=lambda words: [*words, *sizes.get(words[1], as_flags(cifar, SMALL))],
         left_out=("pip install", "make"),
     )
-    assert read_table(Path("predictions.csv"))["new.jpg"]["label"] == NAMES[2]
+    assert read_table(Path("predictions.csv"))["2.jpg"]["label"] == NAMES[2]
+    assert read_table(Path("photos-clean/changes.csv"))["daisy/0.jpg"]["change"] == "left out"
+    assert read_table(Path("runs/labeled/audit.csv"))["8.jpg"]["suggested"] == NAMES[2]
     assert variables["suspects"] == []
     assert np.isfinite(variables["loss"])
     assert len(list(Path("runs").rglob("checkpoints"))) == 3

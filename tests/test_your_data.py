@@ -1,6 +1,6 @@
 """The practitioner's walk-through, on small drawn shapes that take the flowers' names."""
 
-import shutil
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -47,7 +47,7 @@ def review(run, truth, count=100):
     write_rows(Path("review-1.csv"), header, *rows)
 
 
-def test_the_walk_through_runs_and_its_example_agrees_with_predict(tmp_path, monkeypatch):
+def test_the_walk_through_runs_and_its_export_agrees_with_predict(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rng, truth = np.random.default_rng(0), {f"{n:03}.jpg": NAMES[n % 5] for n in range(120)}
     for folder in ("photos", "new_photos"):
@@ -68,18 +68,16 @@ def test_the_walk_through_runs_and_its_example_agrees_with_predict(tmp_path, mon
             review("runs/first", truth)
         return words + ["--image-size", "56"] * (words[1] == "fit")
 
-    variables, printed = run_page("docs/your-data.md", prepare=prepare)
+    run_page("docs/your-data.md", prepare=prepare)
     audit, predicted = (
         read_table(Path("runs/photos/audit.csv")),
         read_table(Path("predictions.csv")),
     )
     assert {file: row["given"] for file, row in audit.items()} == truth
-    examples = [code for code in printed if "import " in code]
-    assert [printed[code].strip() for code in examples] == [NAMES[1]] * 2
+    exported = runpy.run_path("runs/photos/export/predict.py")["Model"]("runs/photos/export")
     for file, name in [
         *((f"clear{kind}.png", NAMES[kind]) for kind in range(5)),
         ("deep.png", NAMES[0]),
     ]:
-        shutil.copy(f"new_photos/{file}", "new_photos/001.jpg")
-        exec(examples[0], variables)
-        assert NAMES[variables["probabilities"].argmax()] == predicted[file]["label"] == name
+        assert exported.predict(f"new_photos/{file}")["label"] == predicted[file]["label"] == name
+    assert len(list(Path("photos-clean").rglob("*.jpg"))) > 100

@@ -9,7 +9,7 @@ from wsc_jax.progress import progress_bar
 
 EXACT_UP_TO = 20_000  # rows; beyond it, a row is compared with those of the clusters near it
 ROWS_A_CLUSTER, CLUSTERS_SEARCHED = 400, 8
-SIMILARITIES_AT_ONCE, ROWS_AT_ONCE = 2**24, 2**13
+SIMILARITIES_AT_ONCE, ROWS_AT_ONCE = 2**22, 2**13
 
 
 class Neighbours(NamedTuple):
@@ -43,7 +43,7 @@ def _exactly(
     features: np.ndarray, rows: np.ndarray, count: int
 ) -> Iterator[tuple[np.ndarray, Neighbours]]:
     x = unit_rows(features)
-    for places in _parts(np.arange(len(rows)), max(SIMILARITIES_AT_ONCE // len(x), 1)):
+    for places in _parts(np.arange(len(rows)), max(SIMILARITIES_AT_ONCE // len(x), 16)):
         similarity = x[rows[places]] @ x.T
         similarity[np.arange(len(places)), rows[places]] = -np.inf
         top = np.argpartition(similarity, -count, axis=1)[:, -count:]
