@@ -239,8 +239,9 @@ def fitted(split: Split, given: Any, seed: int = 0) -> WeakLabelClassifier:
 def clean(args: argparse.Namespace) -> None:
     """Accuracy on labels as they were published, beside a cross-validated logistic regression."""
     names = [*PHOTOS, "cifar10", "cifar100", "fer2013", "music", "sentiment"]
-    names, lines = [*names, "iris", "wine", "breast_cancer", "digits"], []
-    for name, width in [(name, 384) for name in names] + [(name, None) for name in PHOTOS]:
+    names, lines = args.sets or [*names, "iris", "wine", "breast_cancer", "digits"], []
+    wide = [(name, None) for name in names if name in PHOTOS]
+    for name, width in [(name, 384) for name in names] + wide:
         outcomes = []
         for split in splits(args, name, width):
             models = fitted(split, split.y), tuned_regression(split.x, split.y, split.groups)
@@ -346,6 +347,7 @@ if __name__ == "__main__":
         part.add_argument("data", type=Path)
         part.add_argument("features", type=Path)
         part.add_argument("--draws", type=int, default=3)
+        part.add_argument("--sets", nargs="+", help="for clean")
         part.set_defaults(run=run)
     part = parts.add_parser("scale")
     part.add_argument("--rows", type=int, nargs="+", default=[10_000, 100_000])

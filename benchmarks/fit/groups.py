@@ -107,8 +107,8 @@ def threshold(name: str, photos: Photos, targets: list[float], splits: int) -> l
         for target, results in outcomes.items():
             above = threshold_for(trials, target).accept_above
             is_accepted = is_familiar & (confidence > (np.inf if above is None else above))
-            error = (is_wrong & is_accepted).sum() / max(is_accepted.sum(), 1)
-            results.append((is_accepted.mean(), error > target))
+            wrong, count = (is_wrong & is_accepted).sum(), is_accepted.sum()
+            results.append((is_accepted.mean(), wrong > target * count, wrong, count))
     sure, right = 100 * np.mean(confidences, axis=0)
     return [
         {
@@ -117,6 +117,7 @@ def threshold(name: str, photos: Photos, targets: list[float], splits: int) -> l
             "% right": right,
             "max error": target,
             "% accepted": 100 * np.mean(results, axis=0)[0],
+            "% of those wrong": 100 * np.sum(results, 0)[2] / max(np.sum(results, 0)[3], 1),
             f"over it, of {splits}": int(np.sum(results, axis=0)[1]),
         }
         for target, results in outcomes.items()

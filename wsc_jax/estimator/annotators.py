@@ -232,7 +232,7 @@ def _even(answers: Answers) -> np.ndarray:
     such as a typing mistake."""
     named = np.bincount(answers.candidates.indices, minlength=answers.num_classes)
     odds = named.clip(0.01, LEAST_WORTH)[:, None] * (1 - np.eye(len(named)))
-    return np.float32(odds / odds.sum(axis=0).clip(0.01))
+    return (odds / odds.sum(axis=0).clip(0.01)).astype(np.float32)
 
 
 def _in_parts(answers: Answers) -> Iterator[Answers]:

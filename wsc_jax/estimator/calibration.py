@@ -65,14 +65,15 @@ def calibrate(
     sample = gathered(np.random.default_rng(0).permutation(rows)[parts[0]]) if parts else None
     for _ in range(1 if prior is None else 2):
         if prior is not None:
-            bias = balanced(Calibration(np.float32(weights), 0 * bias, rows).logits(scores), prior)
+            unbiased = Calibration(weights.astype(np.float32), 0 * bias, rows)
+            bias = balanced(unbiased.logits(scores), prior)
         if sample:
             bounds, options = [(0, 200)] * len(scores), {"ftol": 1e-5, "gtol": 1e-4, "maxfun": 25}
             weights = optimize.minimize(
                 objective, weights, sample, jac=True, bounds=bounds, options=options
             ).x
     fit = [explained(weights, *gathered(rows[part]))[0] for part in parts]
-    return Calibration(np.float32(weights), bias, np.concatenate([[], *fit]))
+    return Calibration(weights.astype(np.float32), bias, np.concatenate([[], *fit]))
 
 
 def mixed(table: np.ndarray, shares: np.ndarray) -> np.ndarray:

@@ -177,9 +177,8 @@ def choose_model(
     if look.evidence:
         linear, zeros = spaces["linear"], 0 * look.given.prior
         nothing = linear.head(Linear(np.outer(linear.coordinates[0], zeros), zeros))
-        members["names"] = Candidate(
-            *look.evidence, lambda _: nothing._replace(evidence_weight=1.0)
-        )
+        only_evidence = nothing._replace(evidence_weight=1.0)
+        members["names"] = Candidate(look.evidence[0], lambda _: only_evidence)
 
     def regression(space: str, scores: Scores, fit: Callable[[int], Linear]) -> Candidate:
         own = look.given.calibrated([scores.values], trial.scored, look.calibration.weights[:1])
@@ -206,8 +205,8 @@ def choose_model(
         logits = [each.logits for each in (*members.values(), *more)]
         return calibrate(logits, look.given.likelihood, trial.scored, start)
 
-    challengers = {name: functools.partial(on_answers, name) for name in reversed(spaces)}
-    challengers = {f"taught {look.best}": on_targets} | challengers
+    challengers: dict[str, Callable[[], Candidate]] = {f"taught {look.best}": on_targets}
+    challengers |= {name: functools.partial(on_answers, name) for name in reversed(spaces)}
     holder = weighed([1.0] * len(members))
     for name, make in challengers.items():
         wider = weighed([*holder.weights / 2, 0.5], candidate := make())
@@ -241,7 +240,7 @@ def _teach(look: FirstLook, trial: Trial) -> tuple[Ridge, list[np.ndarray]]:
     targets, holder = [trial.targets(fold) for fold in folds], None
     for _ in range(ROUNDS):
         scores = [Scores.of(ridge.held_out(each)).values for each in targets[:ALL]]
-        held_out = trial.merged(lambda fold, scores=scores: scores[fold][trial.folds == fold])
+        held_out = trial.merged([x[trial.folds == n] for n, x in enumerate(scores)].__getitem__)
         start = (holder or look.calibration).weights
         own = given.calibrated([held_out, *look.evidence], trial.scored, start)
         if holder and trial.gains(holder.fit, own.fit):

@@ -58,7 +58,7 @@ class Head(NamedTuple):
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Head":
         """The inverse of `to_arrays`. Arrays of other names are passed over."""
         parts: dict[str, Any] = {name: arrays[name] for name in cls._fields if name in arrays}
-        return cls(**parts | {"evidence_weight": float(parts.get("evidence_weight", 0.0))})
+        return cls(**parts)._replace(evidence_weight=float(parts.get("evidence_weight", 0.0)))
 
 
 def likeness(rows: Any, landmarks: Any) -> Any:

@@ -44,8 +44,11 @@ class Learnt(Judged):
 
     head: Head
     probabilities: np.ndarray  # [N, C]: the model's, learnt without the answers of a row's group
-    predicted: np.ndarray  # int[N]
     choices: dict[str, Any]
+
+    @property
+    def predicted(self) -> np.ndarray:
+        return self.probabilities.argmax(axis=1)
 
 
 def learn(
@@ -98,13 +101,11 @@ def learn(
         )
     head, beliefs = model.head_without(ALL).times(model.caution), model.judge[stand_in]
     probabilities = softmax(model.logits[stand_in] * np.float32(model.caution))
-    choices = {
-        "model": "linear" if head.dual is None else "kernel",
-        "blanks": False,
-    } | model.choices
+    form = "linear" if head.dual is None else "kernel"
+    choices = {"model": form, "blanks": False, **model.choices}
     del model  # At a million rows, each of its arrays takes hundreds of megabytes.
     judged = _judged(beliefs, answers, trusted, alone[stand_in], is_used, review, caution)
-    return Learnt(*vars(judged).values(), head, probabilities, probabilities.argmax(1), choices)
+    return Learnt(**vars(judged), head=head, probabilities=probabilities, choices=choices)
 
 
 def judge_predictions(

@@ -54,7 +54,7 @@ def search(
       candidates: `int[N, NEIGHBOURS]`, each row's neighbours, if they have been found already.
       searched: how many of the first rows an earlier search has put in their `known` groups.
     """
-    count, used = features.shape[0], []
+    count, used = features.shape[0], list[str]()
     groups = joined(known, count=count)
     if scipy.sparse.issparse(features) or count <= FEWEST_NEIGHBOURS:
         return LookAlikes(numbered(groups), ())

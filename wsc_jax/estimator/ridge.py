@@ -22,7 +22,8 @@ class Ridge:
     covariance: np.ndarray | None = None  # of the weighted rows, if it is known already
 
     def weighted(self, weights: np.ndarray) -> "Ridge":
-        return type(self)(self.x, np.float32(weights / weights.sum()), self.groups, self.strength)
+        shares = (weights / weights.sum()).astype(np.float32)
+        return type(self)(self.x, shares, self.groups, self.strength)
 
     def fit(self, targets: np.ndarray) -> Linear:
         """The model of all rows, less their mean target."""
@@ -113,7 +114,7 @@ class DualRidge(Ridge):
 
 def tuned_ridge(space: Space, targets: np.ndarray, known: np.ndarray, groups: np.ndarray) -> Ridge:
     """On the `known` rows, at the strength whose held-out predictions best follow their targets."""
-    x, weights = space.coordinates, np.float32(known / known.sum())
+    x, weights = space.coordinates, (known / known.sum()).astype(np.float32)
     variance = 1 - float(x.mean()) if space.is_dual else float(np.vdot(x, x)) / len(x)
     usual, wanted = variance / min(x.shape[1], known.sum()) / 2, targets[known] - weights @ targets
     covariance = None if space.is_dual else _covariance(x, weights)

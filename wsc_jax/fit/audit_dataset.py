@@ -204,7 +204,7 @@ def _index_of(*inputs: Any) -> Any:
 
 def _read_splits(splits: Any) -> np.ndarray:
     values = np.array(splits, object).ravel()
-    is_blank = np.less(read_groups(values, len(values)), 0)
+    is_blank = np.asarray(read_groups(values, len(values))) < 0
     values[is_blank] = TRAIN
     if odd := [value for value in values if value not in SPLITS]:
         raise InvalidInput(f'splits holds {odd[0]!r}. Give "train", "val", "test" or None.')

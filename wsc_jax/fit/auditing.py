@@ -140,7 +140,7 @@ def save_findings(
     task: Mapping[str, Any],
 ) -> None:
     people, candidates = findings.annotators, findings.labels.candidates
-    fields = {name: getattr(findings, name) for name in _SHARED} | {
+    fields: dict[str, Any] = {name: getattr(findings, name) for name in _SHARED} | {
         "subject": subject_of(task, findings.files, findings.class_names, candidates),
         "stamp": task.get("stamp", UNSTAMPED),
         "digests": np.array(findings.digests, "S16"),
@@ -168,7 +168,7 @@ def save_findings(
 
 def read_findings(run: RunFolder, images: Path | None = None) -> Findings:
     listing, labels, beliefs = read_beliefs(run)
-    found = {name: getattr(beliefs, name) for name in _SHARED} | {
+    found: dict[str, Any] = {name: getattr(beliefs, name) for name in _SHARED} | {
         "digests": None if beliefs.digests is None else beliefs.digests.astype(str).tolist(),
         "group_names": () if beliefs.group_names is None else beliefs.group_names.tolist(),
         "annotators": _annotators(beliefs),

@@ -1,6 +1,6 @@
 """What held-out predictions can promise: an accuracy's interval, and a confidence to act on.
 
-Throughout, a group is one piece of evidence, however many images it has.
+Throughout, a group is at most one piece of evidence, however many images it has.
 """
 
 import logging
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 RISK = 0.05  # that an interval misses the truth, or that a threshold breaks its promise
+# For a threshold. A subject may have been split in two groups, which then vouch for each other.
+GROUP_WORTH = 0.5
 THRESHOLDS = 200  # that are tried at most
 
 
@@ -38,10 +40,11 @@ class Threshold(NamedTuple):
     explanation: str
 
 
-def effective_count(groups: np.ndarray) -> float:
-    """How many independent images these are worth (Kish): with groups of one size, their number."""
+def effective_count(groups: np.ndarray, worth: float = 1) -> float:
+    """How many independent images these are worth (Kish): with groups of one size, their number,
+    times the `worth` of one."""
     sizes = np.bincount(groups[groups >= 0]).astype(float)
-    return len(groups) ** 2 / max(float(sizes @ sizes + (groups < 0).sum()), 1.0)
+    return len(groups) ** 2 / max(float(sizes @ sizes / worth + (groups < 0).sum()), 1.0)
 
 
 def upper_bound(share: np.ndarray | float, count: np.ndarray | float, risk: float) -> np.ndarray:
@@ -117,7 +120,7 @@ def threshold_for(trials: Trials, max_error: float) -> Threshold:
     # A threshold accepts all the images that are equally confident, or none of them.
     ends = np.flatnonzero(np.diff(confidence, append=-1.0) < 0) + 1
     ends = ends[np.unique(np.linspace(len(ends) - 1, 0, THRESHOLDS).astype(int))]
-    counts = np.array([effective_count(groups[:end]) for end in ends])
+    counts = np.array([effective_count(groups[:end], GROUP_WORTH) for end in ends])
     seen, claimed = (np.cumsum(x)[ends - 1] / ends for x in (~is_right, 1 - confidence))
     # The first test is the one most likely to pass, by the confidences alone. A few surprises
     # are allowed for, or one wrong label among the surest images would end the search.

@@ -58,7 +58,7 @@ def read_names(
     weights = load_pretrained(WEIGHTS)
     tokens, unknown = text.tokenised(WEIGHTS, [PHRASE.format(in_words(x)) for x in class_names])
     _, kinds, counts = np.unique(tokens, axis=0, return_inverse=True, return_counts=True)
-    if unread := [class_names[at] for at in np.flatnonzero(unknown | (counts[kinds] > 1))]:
+    if unread := [class_names[at] for at in np.flatnonzero(unknown | (counts[kinds] > 1)).tolist()]:
         logger.warning(
             f"--use-names cannot read {', '.join(map(repr, unread[:5]))}"
             + (f" and {len(unread) - 5:,} more" if len(unread) > 5 else "")

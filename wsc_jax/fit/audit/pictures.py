@@ -43,7 +43,7 @@ class Pictures(NamedTuple):
     previews: list[str]  # each row's file in the folder of previews; empty if it has no picture
     thumbnails: list[str]  # in base64, of as many of the first rows as fit in the page
     # The whole photos of boxes, which follow the rows in those lists: position, width and height.
-    photos: dict[str, tuple[int, ...]]
+    photos: dict[str, tuple[int, int, int]]
 
 
 class Readable(NamedTuple):
@@ -117,7 +117,7 @@ def make_pictures(
         return position, (name, _thumbnail(content, side, len(wanted)) if may_fit else "")
 
     # In the rows' order, a photo is decoded once for its boxes, and a Parquet group is read once.
-    order, made = sorted(range(len(wanted)), key=wanted.__getitem__), {}
+    order, made = sorted(range(len(wanted)), key=wanted.__getitem__), dict[int, tuple[str, str]]()
     progress = progress_bar(len(wanted), "Making pictures", unit="images")
     with ThreadPoolExecutor(THREADS) as pool, progress:
         for start in range(0, len(order), AT_ONCE):

@@ -121,8 +121,7 @@ def fine_tune(
 def _as_judged_by(logits: np.ndarray, head: Head, data: LabeledFeatures, learnt: Learnt) -> Learnt:
     probabilities, folder = softmax(logits, axis=1), data.folder
     judged = judge_predictions(probabilities, data.answers, folder.checked, review=folder.review)
-    model = {"head": head, "probabilities": probabilities, "predicted": logits.argmax(axis=1)}
-    return dataclasses.replace(learnt, **vars(judged), **model)
+    return dataclasses.replace(learnt, **vars(judged), head=head, probabilities=probabilities)
 
 
 def _mean(judges: list[Params]) -> Params:

@@ -39,7 +39,7 @@ def read(source: Source) -> Claim | None:
     aside |= {at for at, name in enumerate(header) if name.startswith(("_data_", "data.", "meta."))}
     aside |= {at for at, name in enumerate(header) if _OWN.fullmatch(letters_of(name))}
     rows = [Row(row.number, list(map(row.cell, range(table.width)))) for row in table.rows]
-    questions, boxes = [], []
+    questions, boxes = list[int](), list[int]()
     for at in sorted(set(range(len(header))) - aside):
         values = {cell: load(table, at, cell) for cell in dict.fromkeys(table.column(at))}
         keys = {key for value in values.values() for key, _ in _results(value)}
