@@ -17,7 +17,7 @@ import numpy as np
 
 from benchmarks.helpers.audit_data import mislabel
 from wsc_jax import audit_dataset
-from wsc_jax.fit.audit.checks import SEARCHED
+from wsc_jax.estimator.look_alikes import NEIGHBOURS
 from wsc_jax.neighbours import nearest
 
 WRONG, STEP, ROWS_CHECKED = 0.2, 0.35, 300
@@ -61,13 +61,13 @@ def recall(name: str, features: np.ndarray) -> dict[str, Any]:
     """How many of the true nearest neighbours the index finds."""
     rows = np.random.default_rng(0).permutation(len(features))[:ROWS_CHECKED]
     began = time.process_time()
-    found = nearest(features, SEARCHED).index[rows]
+    found = nearest(features, NEIGHBOURS).index[rows]
     seconds = time.process_time() - began
-    exact = nearest(features, SEARCHED, rows).index  # So few rows are searched exactly.
+    exact = nearest(features, NEIGHBOURS, rows).index  # So few rows are searched exactly.
     return {
         "neighbours of": name,
         "CPU seconds": seconds,
-        f"recall of {SEARCHED}": (found[:, :, None] == exact[:, None]).any(axis=1).mean(),
+        f"recall of {NEIGHBOURS}": (found[:, :, None] == exact[:, None]).any(axis=1).mean(),
         "recall of the nearest": (found[:, 0] == exact[:, 0]).mean(),
     }
 

@@ -220,7 +220,7 @@ def test_evaluate_scores_the_model_that_is_kept_and_not_the_judge(work, monkeypa
     def predicting_one_class(*given, **named):
         learnt = learn(*given, **named)
         always_common = np.full(137, 3)
-        return dataclasses.replace(learnt, predicted=always_common)
+        return dataclasses.replace(learnt, probabilities=np.eye(4)[always_common])
 
     monkeypatch.setattr(inputs, "learn", predicting_one_class)
     assert fit(work, run="one class") == 0

@@ -212,7 +212,7 @@ def test_whitening_follows_its_definition(shape):
 
 def test_only_a_weak_model_with_enough_labels_gets_the_advice(data, monkeypatch):
     strong = data.learn()
-    weak = dataclasses.replace(strong, predicted=np.arange(48) % 2)
+    weak = dataclasses.replace(strong, probabilities=np.eye(2)[np.arange(48) % 2])
     assert cost.advice(data, weak, OPTIONS) == ""
     monkeypatch.setattr(cost, "FEWEST_LABELS", 10)
     assert cost.advice(data, strong, OPTIONS) == ""
