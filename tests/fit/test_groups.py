@@ -147,12 +147,24 @@ def test_subjects_that_are_numbered_afresh_are_not_taken_for_trained_ones(are_th
     files = [f"{s % 40}/{row}.png" for row, s in enumerate(subject)]
     examples = Examples.of(features[:200], "last", features[:200], hints_in_names(files[:200]))
     np.testing.assert_allclose(examples.features, features[:200], atol=0.02)
-    hints = examples.hints_with(hints_in_names(files[200:]))
+    hints = examples.hints_with(hints_in_names(files[200:]), read_labels(subject[200:] % 2)[0])
     known = np.where(np.arange(400) < 200, subject, -1)
     groups, _ = group_images(
         features, read_labels(subject % 2)[0], None, known, files, hints, searched=200
     )
     assert np.isin(groups[200:], groups[:200]).mean() == are_the_same
+
+
+@pytest.mark.parametrize("pattern", ["{c}/{row}.png", "kind{c}_{row}.png"])
+def test_the_classes_of_a_small_test_set_are_not_taken_for_subjects(pattern):
+    features, _, subject = loose_subjects(150)
+    labels, old = subject % 6, 600
+    files = [pattern.format(c=c, row=row) for row, c in enumerate(labels)]
+    examples = Examples.of(features[:old], "last", features[:old], hints_in_names(files[:old]))
+    hints = examples.hints_with(hints_in_names(files[old:]), read_labels(labels[old:])[0])
+    known, trained = (np.where(np.arange(750) < old, x, -1) for x in (subject, labels))
+    found = group_images(features, read_labels(trained)[0], None, known, files, hints, searched=old)
+    assert len({*found.groups[old:]} - {-1}) == 30
 
 
 def test_the_boxes_of_one_photo_are_a_group_without_any_search():

@@ -80,6 +80,11 @@ def search(
     return LookAlikes(numbered(merged(groups, joined(near, islands))), tuple(used))
 
 
+def names_a_class(hint: np.ndarray, answers: Answers) -> np.ndarray:
+    """`bool[N]`: whether the rows that share a row's hint are a class, and so no subject."""
+    return _Classes(answers, len(hint)).are_whole(joined(hint))
+
+
 def merged(known: np.ndarray, found: np.ndarray) -> np.ndarray:
     """Like `joined`, but two known groups become one only if half of the smaller is linked to the
     other. Otherwise a few alike pairs would chain all the sites or photos of a set together."""

@@ -32,6 +32,7 @@ from wsc_jax.images.decoding import DEFAULT, Decoding
 from wsc_jax.images.files import ScaledImages, with_scale
 from wsc_jax.images.listing import find_images
 from wsc_jax.images.sources import source_at
+from wsc_jax.neighbours import EXACT_UP_TO
 from wsc_jax.store.folder import RECORD, RunFolder
 from wsc_jax.store.written import publish
 
@@ -148,7 +149,8 @@ def audit_dataset(
         last = features[:, : extractor and extractor.last_width]
         inspection = inspect_images(last, images=shown.sources, decoding=shown.decoding)
         facts = inspection.findings
-        if extractor is None:  # Its columns may have any units, so the search needs its own graph.
+        # Your columns may have any units, so the search makes its own graph while that is cheap.
+        if extractor is None and count <= EXACT_UP_TO:
             inspection = inspection._replace(neighbours=None)
         if images is None:  # The estimator tells whether equal rows are copies or only coincide.
             inspection = inspection._replace(duplicate_group=repeated_rows(features))

@@ -11,7 +11,7 @@ import numpy as np
 
 from wsc_jax.answers import Answers
 from wsc_jax.estimator.groups import joined
-from wsc_jax.estimator.look_alikes import numbered, search
+from wsc_jax.estimator.look_alikes import names_a_class, numbered, search
 from wsc_jax.fit.audit.checks import Inspection
 from wsc_jax.fit.intake import LabeledFolder
 from wsc_jax.fit.model import of_another_run
@@ -130,8 +130,9 @@ class Examples:
     def features(self) -> np.ndarray:
         return self.levels * self.steps + self.least
 
-    def hints_with(self, new: Hints) -> dict[str, np.ndarray]:
-        """Of these images, followed by the new ones."""
+    def hints_with(self, new: Hints, answers: Answers) -> dict[str, np.ndarray]:
+        """Of these images, followed by the new ones. Only those `answers` tell their classes."""
+        new = {name: x * ~names_a_class(_numbers(x), answers) for name, x in new.items()}
         own = dict(zip(self.hint_names.tolist(), self.hint_keys, strict=True))
         nothing = np.zeros(len(self.levels), np.uint64)
         return {name: np.append(own.get(name, nothing), keys) for name, keys in new.items()}

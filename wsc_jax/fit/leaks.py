@@ -70,14 +70,14 @@ def find_leaks(run: RunFolder, model: Any, folder: LabeledFolder, rows: np.ndarr
             folder.decoding,
             examples.outlines,
         )
-        more = np.full(len(found), -1)
+        more, hints = np.full(len(found), -1), {n: x[new] for n, x in hints_in(folder).items()}
         more[kept] = group_images(
             features,
             _answers(labels, len(features)),
             inspection,
             found[kept],
             listing["files"] + [folder.files[row] for row in new],
-            examples.hints_with({name: keys[new] for name, keys in hints_in(folder).items()}),
+            examples.hints_with(hints, folder.answers.take(new)),
             searches=run.read_json("config.json")["fit"]["groups"] == "auto",
             searched=old,
         ).groups

@@ -84,7 +84,7 @@ def headline(findings: Findings) -> str:
     return (
         f"{known} The model disputes {disputed:,} of {findings.counted.sum():,} labels"
         + f", and flags {flagged:,} in all" * (flagged > disputed)
-        + f"; the surest {surest:,} are marked as probably wrong" * bool(surest)
+        + f"; it marks {surest:,} as probably wrong" * bool(surest)
         + "."
         + f" To know the share, check {drawn} labels in the page's spot check." * bool(drawn)
         + _outlook(findings)
