@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from sklearn import datasets
 
+from tests.estimator.samples import blobs, fit, wrong
 from wsc_jax.estimator.given_labels import read_labels
 from wsc_jax.estimator.look_alikes import NEIGHBOURS, find_look_alikes, search
 from wsc_jax.neighbours import nearest
@@ -118,3 +119,13 @@ def test_real_independent_photos_stay_apart_and_finer_classes_are_no_subjects(sh
     found = search(features, answers(labels // 5), hints={"fine": labels})
     assert found.hints == ()
     assert np.mean(found.groups >= 0) < 0.03
+
+
+@pytest.mark.parametrize("look_alikes", [True, False])
+def test_a_row_that_every_site_has_does_not_make_one_group_of_them(look_alikes):
+    x, y = blobs([100, 100, 100], width=64, apart=1.0)
+    sites, labels = np.arange(300) % 20, wrong(0.1, y=y, classes=3)
+    x[:20] = x[0]
+    model = fit(x, labels, look_alikes, groups=sites)
+    assert len(np.unique(model.groups_)) == 20
+    assert np.mean(model.disputed_ == (labels != y)) > 0.97

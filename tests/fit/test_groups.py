@@ -9,7 +9,7 @@ from PIL import Image
 
 from tests.fit.digits import read_table, write_rows, wsc
 from wsc_jax.estimator.given_labels import read_labels
-from wsc_jax.fit.grouping import Examples, group_images, hints_in_names
+from wsc_jax.fit.grouping import Examples, among_twin_photos, group_images, hints_in_names
 
 SUBJECTS, VIEWS, CLASSES = 36, 3, ("red", "green", "blue")
 
@@ -165,6 +165,14 @@ def test_the_classes_of_a_small_test_set_are_not_taken_for_subjects(pattern):
     known, trained = (np.where(np.arange(750) < old, x, -1) for x in (subject, labels))
     found = group_images(features, read_labels(trained)[0], None, known, files, hints, searched=old)
     assert len({*found.groups[old:]} - {-1}) == 30
+
+
+def test_icons_that_are_on_every_photo_make_no_twins_of_the_photos():
+    files = [f"{photo}.png#xywh={box},0,5,5" for photo in range(12) for box in range(3)]
+    icons = np.arange(36) % 3
+    assert (among_twin_photos(icons, files) == -1).all()
+    copied = np.where(np.arange(36) < 6, icons, -1)
+    assert among_twin_photos(copied, files).tolist() == copied.tolist()
 
 
 def test_the_boxes_of_one_photo_are_a_group_without_any_search():

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from wsc_jax.errors import InvalidInput
 from wsc_jax.estimator.given_labels import read_groups, read_labels_for, read_trusted, read_truth
-from wsc_jax.estimator.groups import joined, repeated_rows
+from wsc_jax.estimator.groups import repeated_rows, widened
 from wsc_jax.estimator.head import Head
 from wsc_jax.estimator.learning import learn
 from wsc_jax.estimator.logistic import blocks
@@ -86,7 +86,7 @@ class WeakLabelClassifier(ClassifierMixin, BaseEstimator):
         groups = read_groups(groups, answers.num_rows)
         if self.look_alikes:
             groups = find_look_alikes(features, answers, groups)
-        groups = numbered(joined(groups, repeated_rows(features), count=answers.num_rows))
+        groups = numbered(widened(groups, repeated_rows(features), answers.num_rows))
         learnt = learn(features, answers, trusted, seed=self._seed(), groups=groups)
         verdict = learnt.verdict
         for note in (verdict.caution, describe_alone(learnt.alone, answers, classes.tolist())):

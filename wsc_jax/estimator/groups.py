@@ -30,6 +30,15 @@ def joined(*groupings: np.ndarray | None, count: int | None = None) -> np.ndarra
     return connected_components(graph, directed=False)[1].astype(np.int64)
 
 
+def widened(known: np.ndarray | None, links: np.ndarray | None, count: int) -> np.ndarray:
+    """`joined`, unless the links would chain most of the `known` groups into one, as an icon that
+    is on every screenshot would. Those groups then stay apart, or nothing could be held out."""
+    known, wide = joined(known, count=count), joined(known, links, count=count)
+    sizes = np.bincount(known)
+    is_chain = np.bincount(wide, sizes[known] > 1) > max(count / 2, sizes.max(initial=0))
+    return joined(known, np.where(is_chain[wide], -1, wide))
+
+
 def deal_folds(answers: Answers, groups: np.ndarray | None, count: int, seed: int) -> np.ndarray:
     """`int[N]`: each row's fold. A group stays whole, and each class's groups are dealt out in
     turn, so that a rare class has labels in every fold that it can. Blank rows come last."""

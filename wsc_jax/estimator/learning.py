@@ -11,7 +11,7 @@ from wsc_jax.errors import InvalidInput
 from wsc_jax.estimator.annotators import ASSUMED_ERROR_RATE, FIRST_ERROR_RATE, Annotators
 from wsc_jax.estimator.calibration import RULED_OUT, Supervision, balanced
 from wsc_jax.estimator.candidates import ALL, LABELED_SHARE, Model, Trial, choose_model, first_look
-from wsc_jax.estimator.groups import joined, repeated_rows, stand_ins
+from wsc_jax.estimator.groups import joined, repeated_rows, stand_ins, widened
 from wsc_jax.estimator.head import Head
 from wsc_jax.estimator.logistic import blocks, fit_logistic, softmax
 from wsc_jax.estimator.spaces import spaces_of
@@ -77,7 +77,8 @@ def learn(
     withheld = np.zeros(answers.num_rows, bool) if withheld is None else withheld
     evidence = None if evidence is None else np.asarray(evidence, np.float32)
     copies = joined(copies, repeated_rows(features), count=answers.num_rows)
-    groups, stand_in = joined(copies, groups), stand_ins(copies, answers, trusted, withheld)
+    groups = widened(groups, copies, answers.num_rows)
+    stand_in = stand_ins(joined(copies * len(groups) + groups), answers, trusted, withheld)
     is_used = ~withheld & (stand_in == np.arange(len(groups)))
     taught = answers.where(is_used[answers.row])
     alone, naming = alone_in_their_class(taught, groups), groups_naming(taught, groups)
@@ -127,7 +128,7 @@ def judge_predictions(
 def held_out_fit(features: Any, answers: Answers, groups: np.ndarray | None = None) -> np.ndarray:
     """`[N]`: the log-likelihood of each row's answers under a quick model that never saw its
     group. It compares features of the same rows."""
-    groups = joined(groups, repeated_rows(features), count=answers.num_rows)
+    groups = widened(groups, repeated_rows(features), answers.num_rows)
     trial = Trial.of(answers, np.zeros(answers.num_rows, bool), groups, 0)
     look = first_look(spaces_of(features, 0), trial, None)
     logits = look.calibration.logits([look.scores[look.best].values])

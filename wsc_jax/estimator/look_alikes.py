@@ -12,7 +12,7 @@ import scipy.sparse
 from scipy.sparse.csgraph import connected_components
 
 from wsc_jax.answers import Answers
-from wsc_jax.estimator.groups import joined
+from wsc_jax.estimator.groups import joined, widened
 from wsc_jax.neighbours import Neighbours, nearest, unit_rows
 
 NEIGHBOURS, FEWEST_NEIGHBOURS = 30, 4  # the farthest of them shows what is near for a row
@@ -95,7 +95,9 @@ def merged(known: np.ndarray, found: np.ndarray) -> np.ndarray:
     _, pair, links = np.unique(part * 2 * count + hub[found], False, True, True)
     sizes = np.bincount(part)
     is_linked = 2 * links[pair] >= np.minimum(sizes[part], sizes[hub[found]])
-    return joined(part, np.where(is_linked | (part == hub[found]), found, -1))
+    return widened(
+        known, joined(part, np.where(is_linked | (part == hub[found]), found, -1)), count
+    )
 
 
 def numbered(groups: np.ndarray) -> np.ndarray:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from wsc_jax.answers import Answers
-from wsc_jax.estimator.groups import joined
-from wsc_jax.estimator.look_alikes import names_a_class, numbered, search
+from wsc_jax.estimator.groups import joined, widened
+from wsc_jax.estimator.look_alikes import merged, names_a_class, numbered, search
 from wsc_jax.fit.audit.checks import Inspection
 from wsc_jax.fit.intake import LabeledFolder
 from wsc_jax.fit.model import of_another_run
@@ -51,7 +51,7 @@ def group_images(
     twins = inspection and inspection.duplicate_group
     is_new = np.arange(len(files)) >= searched
     boxes = 2 * np.unique(_keys(photos), return_inverse=True)[1] + is_new
-    known = joined(given, twins, boxes)
+    known = widened(joined(given, boxes), twins, len(files))
     sources = {
         "the groups that were given": joined(given, boxes).max() < joined(boxes).max(),
         "twins": joined(twins, count=len(files)).max() + 1 < len(files),
@@ -70,6 +70,12 @@ def group_images(
         sources["the features"] = joined(groups).max() < known.max()
         sources |= dict.fromkeys((name.removesuffix(_ACROSS) for name in used), True)
     return Grouping(groups, _note(groups, [name for name in sources if sources[name]], searches))
+
+
+def among_twin_photos(twins: np.ndarray, files: Sequence[str]) -> np.ndarray:
+    """Equal crops are common, so boxes are twins only where most of their photos' boxes are."""
+    photos = _numbers(_keys([split_box(file)[0] for file in files]))
+    return numbered(joined(np.where(twins < 0, -1, twins * len(files) + merged(photos, twins))))
 
 
 def hints_in_names(files: Sequence[str]) -> dict[str, np.ndarray]:

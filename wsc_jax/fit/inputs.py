@@ -9,16 +9,13 @@ import numpy as np
 
 from wsc_jax.answers import Answers
 from wsc_jax.errors import check_choice, check_range
-from wsc_jax.estimator.groups import joined
 from wsc_jax.estimator.learning import Learnt, learn
-from wsc_jax.estimator.look_alikes import merged, numbered
 from wsc_jax.fit.audit.checks import Inspection, inspect_images
 from wsc_jax.fit.embedding.extractor import Extractor
-from wsc_jax.fit.grouping import Examples, group_images, hints_in
+from wsc_jax.fit.grouping import Examples, among_twin_photos, group_images, hints_in
 from wsc_jax.fit.intake import TEST, LabeledFolder
 from wsc_jax.fit.layers import embed_folder, weights_of, with_chosen_layers
 from wsc_jax.fit.names import Names, read_names
-from wsc_jax.images.sources import split_box
 from wsc_jax.models.pretrained import DEFAULT_WEIGHTS
 
 logger = logging.getLogger(__name__)
@@ -121,12 +118,8 @@ class LabeledFeatures:
         """With its twins and outliers, and with its look-alikes if it `searches`."""
         last_layer, hints = features[:, : extractor.last_width], hints_in(folder)
         inspection = inspect_images(last_layer, folder.digests, folder.paths, folder.decoding)
-        photos = [split_box(file)[0] for file in folder.files]
-        if len({*photos}) < len(photos):  # Equal crops are common, and do not make photos twins.
-            twins = inspection.duplicate_group
-            same = merged(np.unique(photos, return_inverse=True)[1], twins)
-            twins = numbered(joined(np.where(twins < 0, -1, twins * len(same) + same)))
-            inspection = inspection._replace(duplicate_group=twins)
+        twins = among_twin_photos(inspection.duplicate_group, folder.files)
+        inspection = inspection._replace(duplicate_group=twins)
         taught = folder.answers.where(~_withheld(folder)[folder.answers.row])
         groups, note = group_images(
             features, taught, inspection, folder.groups, folder.files, hints, searches=searches

@@ -5,6 +5,7 @@ import dataclasses
 import logging
 import random
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from wsc_jax.estimator.groups import joined
 from wsc_jax.estimator.look_alikes import NEIGHBOURS, numbered
 from wsc_jax.fit.audit.findings import Findings
 from wsc_jax.fit.audit.twins import originals
-from wsc_jax.fit.grouping import Examples
+from wsc_jax.fit.grouping import Examples, among_twin_photos
 from wsc_jax.fit.intake import SPLITS, TEST, TRAIN, LabeledFolder, format_classes
 from wsc_jax.images.files import load_photo
 from wsc_jax.images.sources import source_at, split_box
@@ -100,11 +101,12 @@ def _twins_left(rows: list[Row], examples: Examples, folder: LabeledFolder) -> n
     sources = [source_at(folder.root, rows[at].name) for at in left]
     if len(left) > 1:
         graph, outlines = nearest(examples.features[left], NEIGHBOURS), examples.outlines[left]
-        twins[left] = numbered(
-            originals(
-                graph, outlines, lambda at, side: load_photo(sources[at], side, folder.decoding)
-            )
-        )
+
+        def load(at: int, side: int) -> Any:
+            return load_photo(sources[at], side, folder.decoding)
+
+        found = numbered(originals(graph, outlines, load))
+        twins[left] = among_twin_photos(found, [rows[at].name for at in left])
     return twins
 
 
@@ -129,16 +131,12 @@ def _leave_out_twins(rows: list[Row], twins: np.ndarray, rank: dict[int, int]) -
                     rows[at].left_out = f"drawn twice: {first.name}"
             continue
         for at in own:
-            rows[
-                at
-            ].left_out = f"a twin: the copy that is kept is {split_box(copies[0][1].name)[0]}"
+            photo = split_box(copies[0][1].name)[0]
+            rows[at].left_out = f"a twin: the copy that is kept is {photo}"
         for copy, twin in (pair for pair in copies if pair[0].label):
             if not twin.is_checked and (copy.is_checked or not twin.label):
-                twin.label, twin.is_checked, twin.is_flagged = (
-                    copy.label,
-                    copy.is_checked,
-                    copy.is_flagged,
-                )
+                twin.label, twin.is_checked = copy.label, copy.is_checked
+                twin.is_flagged = copy.is_flagged
                 twin.notes.append(f"it takes the label of its twin {copy.name}")
             elif copy.label != twin.label:
                 twin.is_flagged = not twin.is_checked

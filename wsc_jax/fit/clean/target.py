@@ -114,10 +114,8 @@ def _place(name: str) -> int:
 def _files_in(folder: Path) -> Iterator[str]:
     for path in folder.rglob("*"):
         name = path.relative_to(folder).as_posix()
-        if (path.is_symlink() or not path.is_dir()) and name.partition("/")[0] not in (
-            _RECORD,
-            _STAGE,
-        ):
+        is_file = path.is_symlink() or not path.is_dir()
+        if is_file and name.partition("/")[0] not in (_RECORD, _STAGE):
             yield name
 
 
