@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from wsc_jax.errors import InvalidInput
-from wsc_jax.estimator.given_labels import read_labels_for
 from wsc_jax.estimator.groups import joined, repeated_rows
 from wsc_jax.estimator.learning import learn
 from wsc_jax.estimator.look_alikes import find_look_alikes
@@ -39,7 +38,9 @@ def label_next(features: Any, labels: Any = None, count: int = 50) -> np.ndarray
     Returns:
       `int[count]`, the best first. There are fewer if the blank rows, or their groups, run out.
     """
-    from sklearn.utils import check_array  # It takes most of a second to load.
+    from sklearn.utils import check_array  # `wsc fit` is spared the second that it takes to load.
+
+    from wsc_jax.estimator.given_labels import read_labels_for
 
     if not isinstance(count, numbers.Integral) or count < 1:
         raise InvalidInput(f"count must be a whole number from 1, not {count!r}.")
