@@ -12,7 +12,7 @@ import scipy.sparse
 from scipy.special import logsumexp
 
 from wsc_jax.answers import Answers
-from wsc_jax.estimator.logistic import softmax
+from wsc_jax.estimator.logistic import blocks, softmax
 
 MOST_VALUES = 2**22  # rows times classes that settle a few weights, or that are held at once
 STEPS = 10  # of any iteration towards a fixed point
@@ -69,7 +69,9 @@ class Annotators:
 
     def explain(self, answers: Answers, logits: np.ndarray) -> np.ndarray:
         """`[N]`: the log-likelihood of each row's answers, given these beliefs about its class."""
-        return logsumexp(logits + self.evidence(answers), axis=1) - logsumexp(logits, axis=1)
+        evidence = self.evidence(answers)
+        parts = ((logits[rows], evidence[rows]) for rows in blocks(*logits.shape))
+        return np.concatenate([logsumexp(a + b, axis=1) - logsumexp(a, axis=1) for a, b in parts])
 
     def likelihood(self, answers: Answers) -> np.ndarray:
         """`[M, C]`: the chance of each answer, if the class were each one."""

@@ -72,8 +72,9 @@ def headline(findings: Findings) -> str:
     elif findings.error_rate_interval is None:
         known = f"About {findings.error_rate:.0%} of the labels look wrong."
     else:
-        digits = int(findings.error_rate_interval[1] < 0.1)
-        low, high = (f"{end:.{digits}%}" for end in findings.error_rate_interval)
+        ends = findings.error_rate_interval
+        digits = int(ends[1] < 0.1 or ends[1] - ends[0] < 0.02)
+        low, high = (f"{end:.{digits}%}" for end in ends)
         known = (
             f"Between {low} and {high} of the labels look wrong. The model's own doubt and "
             "people's mistakes cannot be told apart before a spot check."
