@@ -111,7 +111,7 @@ def test_every_layout_of_a_tiff_is_the_same_picture(tmp_path, layout, orientatio
     )
     np.testing.assert_array_equal(shown(tmp_path / "a.tif"), wanted)
     assert describe(tmp_path / "a.tif", Decoding())[:2] == wanted.shape[:2]
-    assert scan(tmp_path).sizes["a.tif"] == wanted.shape[1::-1]
+    assert read(tmp_path / "a.tif", 1, Decoding()).size == wanted.shape[1::-1]
 
 
 @pytest.mark.parametrize(
@@ -189,7 +189,7 @@ def test_a_large_jpeg_is_read_smaller_and_keeps_its_size(tmp_path, monkeypatch):
     monkeypatch.setattr(decoding, "LARGE_JPEG", 1000)
     Image.linear_gradient("L").save(tmp_path / "a.jpg")
     assert load_photo(tmp_path / "a.jpg", 999).size == (64, 64)
-    assert scan(tmp_path).sizes == {"a.jpg": (256, 256)}
+    assert read(tmp_path / "a.jpg", 1, Decoding()).size == (256, 256)
     content = (tmp_path / "a.jpg").read_bytes()
     (tmp_path / "a.jpg").write_bytes(content.replace(b"\1\0\1\0", struct.pack(">HH", 30000, 30000)))
     assert "over the limit" in scan(tmp_path).unreadable["a.jpg"]

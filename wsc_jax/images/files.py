@@ -158,7 +158,6 @@ class ImageScan(NamedTuple):
 
     digests: dict[str, str]  # see `digest_of`
     unreadable: dict[str, str]
-    sizes: Mapping[str, tuple[int, int]] = {}  # the upright width and height
     patients: Mapping[str, int] = {}  # of DICOM files, numbered so that no identifier is kept
     decoding: Decoding = DEFAULT
 
@@ -180,26 +179,24 @@ def scan_images(root: Path | str, names: Sequence[str], decoding: Decoding = DEF
         sources = [source_at(root, name) for name in together]
         try:
             picture = read(getattr(sources[0], "photo", sources[0]), 1, decoding)
-            facts = picture.size, picture.range, picture.patient
-            return [(digest_of(source), *facts) for source in sources]
+            return [(digest_of(source), picture.range, picture.patient) for source in sources]
         except UnreadableImage as error:
             return [error.reason] * len(together)
 
     photos = [list(each) for _, each in itertools.groupby(names, lambda name: split_box(name)[0])]
-    digests, unreadable, sizes, ranges, patients = {}, {}, {}, {}, {}
+    digests, unreadable, ranges, patients = {}, {}, {}, {}
     numbers: dict[str, int] = {}
     results = itertools.chain.from_iterable(_in_threads(inspect, photos, "Reading images"))
     for name, result in zip(names, results, strict=True):
         if isinstance(result, str):
             unreadable[name] = result
             continue
-        (digests[name], size, measured, patient), (photo, box) = result, split_box(name)
-        sizes[name] = (box.width, box.height) if box else size
+        digests[name], measured, patient = result
         if measured:
-            ranges[photo] = measured
+            ranges[split_box(name)[0]] = measured
         if patient:
             patients[name] = numbers.setdefault(patient, len(numbers))
-    return ImageScan(digests, unreadable, sizes, patients, _scaled_for(ranges, decoding))
+    return ImageScan(digests, unreadable, patients, _scaled_for(ranges, decoding))
 
 
 def with_scale(decoding: Decoding, sources: Sequence[Source]) -> Decoding:
