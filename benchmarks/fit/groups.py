@@ -62,7 +62,8 @@ def load(data: Path, name: str, size: int) -> Photos:
 
 def found_groups(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
     inspection, rows = inspect_images(features[:, :LAST_WIDTH]), [*map(str, range(len(labels)))]
-    return group_images(features, read_labels(labels)[0], inspection, None, rows, {}).groups
+    answers = read_labels(labels)[0]
+    return group_images(features, answers, inspection, None, rows, {}, last_width=LAST_WIDTH).groups
 
 
 def fitted(features: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> tuple[Learnt, int]:

@@ -167,6 +167,15 @@ def test_the_classes_of_a_small_test_set_are_not_taken_for_subjects(pattern):
     assert len({*found.groups[old:]} - {-1}) == 30
 
 
+def test_copies_that_only_the_last_layer_knows_are_found():
+    rng, subject = np.random.default_rng(0), np.repeat(np.arange(40), 5)
+    last = rng.normal(size=(40, 192))[subject] + 0.3 * rng.normal(size=(200, 192))
+    features, files = np.hstack([last, rng.normal(size=(200, 768))]), [*map(str, range(200))]
+    given = (features, read_labels(subject % 2)[0], None, None, files, {})
+    assert group_images(*given).groups.max() < 10
+    assert group_images(*given, last_width=192).groups.tolist() == subject.tolist()
+
+
 def test_icons_that_are_on_every_photo_make_no_twins_of_the_photos():
     files = [f"{photo}.png#xywh={box},0,5,5" for photo in range(12) for box in range(3)]
     icons = np.arange(36) % 3

@@ -156,8 +156,9 @@ def audit_dataset(
             inspection = inspection._replace(duplicate_group=repeated_rows(features))
     withheld = np.zeros(count, bool) if split is None else split == TEST
     taught, rows_named = answers.where(~withheld[answers.row]), [*map(str, range(count))]
+    searches, width = look_alikes and is_dense, extractor.last_width if extractor else 0
     found, note = group_images(
-        features, taught, inspection, given, rows_named, {}, searches=look_alikes and is_dense
+        features, taught, inspection, given, rows_named, {}, searches=searches, last_width=width
     )
     if pred_probs is not None:
         judged = judge_predictions(pred_probs, answers, is_checked)

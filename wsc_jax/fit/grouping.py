@@ -42,10 +42,12 @@ def group_images(
     *,
     searches: bool = True,
     searched: int = 0,
+    last_width: int = 0,
 ) -> Grouping:
     """Twins, the boxes of one photo and the `given` groups, with the look-alikes if it `searches`.
 
-    The first `searched` images are a run's, whose groups are among the given ones.
+    The first `searched` images are a run's, whose groups are among the given ones. The first
+    `last_width` features are the last layer's, if there are others.
     """
     photos = [split_box(file)[0] for file in files]
     twins = inspection and inspection.duplicate_group
@@ -66,7 +68,11 @@ def group_images(
             staged[name] = np.where(keys > 0, numbers * (places.max() + 1) + places, -1)
             staged[name + _ACROSS] = numbers
         graph = inspection and inspection.neighbours
-        groups, used = search(features, answers, known, staged, graph, searched)
+        # Textures show in the inner layers, but only the last knows a turned or cropped copy.
+        views = [features, *[features[:, :last_width]] * (0 < last_width < features.shape[1])]
+        found = [search(each, answers, known, staged, graph, searched) for each in views]
+        groups = numbered(widened(known, joined(*(each.groups for each in found)), len(files)))
+        used = [name for each in found for name in each.hints]
         sources["the features"] = joined(groups).max() < known.max()
         sources |= dict.fromkeys((name.removesuffix(_ACROSS) for name in used), True)
     return Grouping(groups, _note(groups, [name for name in sources if sources[name]], searches))

@@ -121,9 +121,8 @@ class LabeledFeatures:
         twins = among_twin_photos(inspection.duplicate_group, folder.files)
         inspection = inspection._replace(duplicate_group=twins)
         taught = folder.answers.where(~_withheld(folder)[folder.answers.row])
-        groups, note = group_images(
-            features, taught, inspection, folder.groups, folder.files, hints, searches=searches
-        )
+        given = (features, taught, inspection, folder.groups, folder.files, hints)
+        groups, note = group_images(*given, searches=searches, last_width=extractor.last_width)
         examples = Examples.of(features, extractor.layers, inspection.outlines, hints)
         return cls(folder, extractor, features, inspection, groups, note, examples, seed)
 

@@ -80,6 +80,7 @@ def find_leaks(run: RunFolder, model: Any, folder: LabeledFolder, rows: np.ndarr
             examples.hints_with(hints, folder.answers.take(new)),
             searches=run.read_json("config.json")["fit"]["groups"] == "auto",
             searched=old,
+            last_width=extractor.last_width,
         ).groups
         found = joined(found, more)
     is_trained = labels["labeled"] & (beliefs.split != TEST) & ~beliefs.excluded
